@@ -1,0 +1,1 @@
+//! An embedded scheduler for millions of delayed records.

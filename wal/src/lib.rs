@@ -1,0 +1,1 @@
+//! A memory-mapped, segmented, checksummed write-ahead log.
