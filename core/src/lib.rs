@@ -1,1 +1,5 @@
 //! An embedded scheduler for millions of delayed records.
+
+mod wheel;
+
+pub use wheel::{TimerKey, Wheel};
