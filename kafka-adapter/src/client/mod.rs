@@ -1,0 +1,16 @@
+//! rdkafka clients, set up the way this crate's own are.
+//!
+//! For tools that work beside a consumer, producer or relay and share its [`Connection`].
+//!
+//! [`Connection`]: crate::Connection
+
+mod context;
+mod record;
+mod sender;
+mod settings;
+
+pub use context::Context;
+pub use record::{check_topic, raw_headers};
+pub use sender::{Report, Sender};
+pub use settings::Settings;
+pub(crate) use settings::property_name;

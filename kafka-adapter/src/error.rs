@@ -1,0 +1,61 @@
+use rdkafka::error::KafkaError;
+
+/// The result of a call into this crate.
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// What went wrong, on what, and what to do about it. Never holds a secret or a payload.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// A setting is unknown, invalid, or would break a guarantee.
+    #[error("setting {name:?} is refused: {reason}")]
+    Setting {
+        /// The librdkafka property or the builder method.
+        name: String,
+        /// Why, and what to use instead.
+        reason: String,
+    },
+
+    /// Kafka allows no topic of this name.
+    #[error(
+        "{0:?} is not a topic name: use 1 to 249 ASCII letters, digits, dots, underscores or hyphens"
+    )]
+    TopicName(String),
+
+    /// Stored bytes are not in the expected format.
+    #[error("the stored bytes are not a {0}: another program or a newer version wrote them")]
+    Malformed(&'static str),
+
+    /// A request to Kafka failed.
+    #[error("cannot {action}: {cause}")]
+    Kafka {
+        /// What was being done, such as `read the metadata of "orders"`.
+        action: String,
+        /// What rdkafka reported.
+        cause: KafkaError,
+    },
+
+    /// The operating system would not start a thread.
+    #[error("cannot start a thread: {0}")]
+    Thread(std::io::Error),
+}
+
+impl Error {
+    pub(crate) fn setting(name: impl Into<String>, reason: impl Into<String>) -> Self {
+        Self::Setting {
+            name: name.into(),
+            reason: reason.into(),
+        }
+    }
+
+    pub(crate) fn kafka(action: impl Into<String>, cause: KafkaError) -> Self {
+        match cause {
+            // rdkafka would print the value too, and a misspelt `sasl.password` holds a secret.
+            KafkaError::ClientConfig(_, reason, name, _) => Self::Setting { name, reason },
+            cause => Self::Kafka {
+                action: action.into(),
+                cause,
+            },
+        }
+    }
+}

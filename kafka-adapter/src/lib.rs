@@ -1,0 +1,17 @@
+//! Tourbillon for Kafka: delayed topics, priorities, retries with dead letters, and a producer
+//! that outlasts outages.
+//!
+//! Every client starts from a [`Connection`] and carries [`Message`]s.
+
+pub mod client;
+mod connection;
+mod error;
+mod failure;
+pub mod machines;
+mod message;
+mod rate_limiter;
+
+pub use connection::{Connection, Sasl, Tls, Token};
+pub use error::{Error, Result};
+pub use message::{Header, Headers, Message};
+pub use rdkafka;

@@ -1,0 +1,7 @@
+//! The state machines behind the clients, for the simulator.
+//!
+//! They are given the time and do no I/O. Applications do not need this module, and it may change
+//! in any release.
+
+pub use crate::failure::Failure;
+pub use crate::rate_limiter::RateLimiter;
