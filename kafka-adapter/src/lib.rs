@@ -10,6 +10,7 @@ mod failure;
 pub mod machines;
 mod message;
 mod rate_limiter;
+pub mod wire;
 
 pub use connection::{Connection, Sasl, Tls, Token};
 pub use error::{Error, Result};
