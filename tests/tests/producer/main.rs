@@ -1,0 +1,3 @@
+//! The producer, and the connection that all clients share.
+
+mod security;
