@@ -1,13 +1,71 @@
-//! Timers in exact order of deadline, then of arrival.
+//! A hierarchical timing wheel whose slots cascade when they are crowded, not when they are due.
+//!
+//! A *dial* has sixteen slots, one for each value of one hexadecimal digit of a deadline. A slot
+//! holds either a *bucket* of timers, in order of arrival, or a finer dial. Only the digits that
+//! tell timers apart get a dial, so the wheel covers all of `u64` and is a few dials deep.
+//!
+//! ```text
+//!                  dial 0x7_··   [ 0 | 1 | 2 | 3 | … | f ]
+//!                                      │       └─ bucket: 0x7390, 0x7305
+//!                  dial 0x71_·   [ 0 | … | 4 | … | c | … ]
+//!                                  │       │       └─ bucket: 0x71c8
+//!                                  │       └─ bucket: 0x7142, 0x7140
+//!                                  ▼
+//!   pop ◄── front: 0x7101, 0x7107  (the first bucket, taken out and sorted)
+//! ```
+//!
+//! # A worked example
+//!
+//! Suppose that four timers crowd a bucket. (It really takes 16,384.)
+//!
+//! 1. 0x7142, 0x7107, 0x7140 and 0x7101 arrive. The wheel is one bucket, and they are appended.
+//! 2. 0x71c8 finds that bucket crowded. The five agree down to 0x71, so the bucket *cascades*
+//!    into the dial `0x71_·`, and 0x71c8 goes to slot `c`.
+//! 3. 0x7390 lies outside that dial. The dial `0x7_··` is put above it, and no timer moves.
+//!    0x7305 follows 0x7390 into slot 3.
+//! 4. `pop(0x7101)` finds the first bucket due, sorts it into the *front*, and returns 0x7101.
+//!    Until then the wheel is as drawn. A new timer due before 0x7107 now joins the front.
+//! 5. Cancelling 0x7390 clears one bit in the set of pending timers. The timer stays where it is
+//!    until it reaches the front, or a *sweep* passes because the dead outnumber the living.
+//!
+//! Each step handles a bucket's worth of timers at most, and streams through memory as it does.
+//! None depends on the present time, so a clock that jumps either way costs nothing.
 
-use std::collections::BTreeMap;
+mod bucket;
+mod front;
+mod pending;
+mod slot;
+mod sort;
+mod sweep;
+#[cfg(test)]
+mod tests;
+
+use std::fmt;
+
+use bucket::Timer;
+use front::Front;
+use pending::Pending;
+use slot::Slot;
+use sweep::Sweep;
 
 /// Names one timer of one [`Wheel`], for cancelling it.
+///
+/// A wheel never gives out the same key twice, so an old key cannot cancel a newer timer. A key
+/// means nothing to another wheel.
+///
+/// ```
+/// let mut wheel = tourbillon::Wheel::new(0);
+/// let old = wheel.insert(10, "old");
+/// wheel.pop(10);
+/// wheel.insert(20, "new");
+/// assert!(!wheel.cancel(old));
+/// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct TimerKey(u64);
 
 #[allow(dead_code)]
 impl TimerKey {
+    /// The key as a number, which is never zero and is below 2^63.
     pub(crate) fn to_bits(self) -> u64 {
         self.0
     }
@@ -17,63 +75,224 @@ impl TimerKey {
     }
 }
 
-/// Holds values until their deadlines. It has no clock: time is an argument.
+/// Holds values until their deadlines, and gives them back by deadline, then by arrival.
+///
+/// It has no clock and no thread: time is an argument, in microseconds from any origin, and may
+/// jump either way. Inserting, cancelling and popping take amortised constant time. A timer takes
+/// a little over 16 bytes beside its value, and memory is given back as timers leave.
+///
+/// ```
+/// let mut wheel = tourbillon::Wheel::new(0);
+/// wheel.insert(300, "tea");
+/// wheel.insert(100, "toast");
+/// let eggs = wheel.insert(200, "eggs");
+/// wheel.cancel(eggs);
+///
+/// let mut served = Vec::new();
+/// while let Some(now_us) = wheel.next_wake() {
+///     // A real caller sleeps until `now_us` here.
+///     while let Some((_deadline_us, dish)) = wheel.pop(now_us) {
+///         served.push(dish);
+///     }
+/// }
+/// assert_eq!(served, ["toast", "tea"]);
+/// ```
 pub struct Wheel<T> {
-    timers: BTreeMap<(u64, u64), T>,
-    deadlines: BTreeMap<u64, u64>,
-    arrivals: u64,
+    /// The first few timers, in order. All of them come before all of those under `root`.
+    front: Front<T>,
+    root: Slot<T>,
+    /// No timer under `root` is due before this.
+    root_earliest_us: u64,
+    pending: Pending,
+    /// The number of cancelled timers that are still stored.
+    dead: usize,
+    sweep: Sweep,
 }
 
 impl<T> Wheel<T> {
-    /// Makes an empty wheel.
-    pub fn new(_now_us: u64) -> Self {
+    /// Makes an empty wheel, without allocating.
+    ///
+    /// Any time will do for `now_us`: the wheel takes its shape from the deadlines it is given,
+    /// and those may lie before it.
+    ///
+    /// ```
+    /// let mut wheel = tourbillon::Wheel::new(1_000);
+    /// wheel.insert(5, "overdue");
+    /// assert_eq!(wheel.pop(1_000), Some((5, "overdue")));
+    /// ```
+    pub fn new(now_us: u64) -> Self {
+        let _ = now_us;
         Self {
-            timers: BTreeMap::new(),
-            deadlines: BTreeMap::new(),
-            arrivals: 0,
+            front: Front::new(),
+            root: Slot::default(),
+            root_earliest_us: u64::MAX,
+            pending: Pending::new(),
+            dead: 0,
+            sweep: Sweep::default(),
         }
     }
 
-    /// Holds `value` until `deadline_us`.
+    /// Holds `value` until `deadline_us`, which may be any time at all.
+    ///
+    /// ```
+    /// let mut wheel = tourbillon::Wheel::new(0);
+    /// wheel.insert(u64::MAX, "the end of time");
+    /// assert_eq!(wheel.pop(u64::MAX - 1), None);
+    /// ```
+    #[inline]
     pub fn insert(&mut self, deadline_us: u64, value: T) -> TimerKey {
-        self.arrivals += 1;
-        self.timers.insert((deadline_us, self.arrivals), value);
-        self.deadlines.insert(self.arrivals, deadline_us);
-        TimerKey(self.arrivals)
+        let arrival = self.pending.add();
+        let timer = Timer {
+            deadline_us,
+            arrival,
+            value,
+        };
+        if self.front.covers(deadline_us) {
+            self.insert_in_front(timer);
+        } else {
+            self.root_earliest_us = self.root_earliest_us.min(deadline_us);
+            self.root.bucket_for(deadline_us).push(timer);
+        }
+        TimerKey(arrival.get())
     }
 
     /// Cancels a timer, and says whether it was still pending.
+    ///
+    /// Its value is dropped later: by its deadline, once cancelled timers far outnumber pending
+    /// ones, or when the wheel becomes empty.
+    ///
+    /// ```
+    /// let mut wheel = tourbillon::Wheel::new(0);
+    /// let key = wheel.insert(10, ());
+    /// assert!(wheel.cancel(key));
+    /// assert!(!wheel.cancel(key));
+    /// ```
+    #[inline]
     pub fn cancel(&mut self, key: TimerKey) -> bool {
-        let deadline_us = self.deadlines.remove(&key.0);
-        deadline_us.is_some_and(|at| self.timers.remove(&(at, key.0)).is_some())
+        let was_pending = self.pending.remove(key.0);
+        if was_pending {
+            self.dead += 1;
+            self.reclaim();
+        }
+        was_pending
     }
 
-    /// Takes the first timer that is due at `now_us`.
+    /// Takes the first timer that is due at `now_us`, with its deadline. `None` means none is due.
+    ///
+    /// The work in one call does not grow with the number of pending timers. It does include
+    /// dropping the cancelled values that are due ahead of the answer.
+    ///
+    /// ```
+    /// let mut wheel = tourbillon::Wheel::new(0);
+    /// wheel.insert(10, "first");
+    /// wheel.insert(10, "second");
+    /// assert_eq!(wheel.pop(9), None);
+    /// assert_eq!(wheel.pop(25), Some((10, "first")));
+    /// ```
+    #[inline]
     pub fn pop(&mut self, now_us: u64) -> Option<(u64, T)> {
-        let first = self.timers.first_entry().filter(|e| e.key().0 <= now_us)?;
-        let ((deadline_us, arrival), value) = first.remove_entry();
-        self.deadlines.remove(&arrival);
-        Some((deadline_us, value))
+        loop {
+            let Some(first) = self.front.first() else {
+                if self.root_earliest_us > now_us || !self.refill_front() {
+                    return None;
+                }
+                continue;
+            };
+            // A cancelled timer goes even before it is due, or it would cause a wake for nothing.
+            if first.deadline_us > now_us && (self.dead == 0 || self.pending.has(first.arrival)) {
+                return None;
+            }
+            let timer = self.front.take_first()?;
+            if self.pending.remove(timer.arrival.get()) {
+                self.reclaim();
+                return Some((timer.deadline_us, timer.value));
+            }
+            self.dead -= 1;
+        }
     }
 
-    /// When to call [`pop`](Self::pop) next: may be early, never late.
+    /// When to call [`pop`](Self::pop) next, or `None` if no timer is pending.
+    ///
+    /// It is never late. It is early only where it is the deadline of a cancelled timer, and is
+    /// always after the time of a `pop` that has just returned `None`.
+    ///
+    /// ```
+    /// let mut wheel = tourbillon::Wheel::new(0);
+    /// assert_eq!(wheel.next_wake(), None);
+    /// wheel.insert(65, ());
+    /// assert_eq!(wheel.next_wake(), Some(65));
+    /// ```
+    #[inline]
     pub fn next_wake(&self) -> Option<u64> {
-        self.timers.first_key_value().map(|(key, _)| key.0)
+        let first_us = self.front.first().map(|timer| timer.deadline_us);
+        (!self.is_empty()).then(|| first_us.unwrap_or(self.root_earliest_us))
     }
 
-    /// The number of pending timers.
+    /// The number of timers that have been neither popped nor cancelled.
+    ///
+    /// ```
+    /// let mut wheel = tourbillon::Wheel::new(0);
+    /// wheel.insert(10, ());
+    /// assert_eq!(wheel.len(), 1);
+    /// ```
     pub fn len(&self) -> usize {
-        self.timers.len()
+        self.pending.len()
     }
 
     /// Whether no timer is pending.
+    ///
+    /// ```
+    /// assert!(tourbillon::Wheel::<()>::new(0).is_empty());
+    /// ```
     pub fn is_empty(&self) -> bool {
-        self.timers.is_empty()
+        self.len() == 0
+    }
+
+    #[inline(never)]
+    fn insert_in_front(&mut self, timer: Timer<T>) {
+        self.front.insert(timer);
+        if self.front.is_overrun() {
+            self.front.narrow();
+            self.dissolve_front();
+        }
+    }
+
+    /// Sorts the first bucket into the empty front. Returns false if there is no bucket.
+    #[inline(never)]
+    fn refill_front(&mut self) -> bool {
+        let Some(mut bucket) = self.root.take_first(self.front.widen()) else {
+            return false;
+        };
+        self.root_earliest_us = self.root.earliest_us();
+        // Where few are dead, looking each timer up twice costs more than sorting those few.
+        if self.dead > self.len() / 8 {
+            self.dead -= bucket.retain(|timer| self.pending.has(timer.arrival));
+        }
+        self.front.fill(bucket);
+        true
+    }
+
+    /// Puts the front's timers back under the root, and frees its buffers.
+    fn dissolve_front(&mut self) {
+        let mut timers = self.front.take_all();
+        let Some(last_us) = timers.last().map(|timer| timer.deadline_us) else {
+            return;
+        };
+        // Only the last deadline can be shared with timers under the root, which arrived later.
+        let last = timers.split_off(timers.partition_point(|timer| timer.deadline_us < last_us));
+        self.root.bucket_for(last_us).prepend(last_us, last);
+        for timer in timers {
+            self.root.bucket_for(timer.deadline_us).push(timer);
+        }
+        self.root_earliest_us = self.root.earliest_us();
     }
 }
 
-impl<T> std::fmt::Debug for Wheel<T> {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.debug_struct("Wheel").field("len", &self.len()).finish()
+impl<T> fmt::Debug for Wheel<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Wheel")
+            .field("len", &self.len())
+            .field("next_wake", &self.next_wake())
+            .finish_non_exhaustive()
     }
 }

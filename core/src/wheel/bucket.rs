@@ -1,0 +1,211 @@
+//! The timers of one slot, stored inline in chunks so that none moves when a bucket grows.
+
+use std::collections::VecDeque;
+use std::mem;
+use std::num::NonZeroU64;
+
+/// A bucket of this many timers cascades. It bounds the work of any one call.
+pub(super) const CROWDED: usize = 16_384;
+
+/// A sweep stops at the first chunk boundary after this many timers.
+const SWEEP_PIECE: usize = 4_096;
+
+pub(super) struct Timer<T> {
+    pub deadline_us: u64,
+    /// Never zero, so that an `Option<Timer>` is no larger than a `Timer`.
+    pub arrival: NonZeroU64,
+    pub value: T,
+}
+
+pub(super) type Chunk<T> = Vec<Timer<T>>;
+
+/// Timers in no order, except that those with equal deadlines are in order of arrival.
+pub(super) struct Bucket<T> {
+    /// The last chunk, which takes new timers.
+    tail: Chunk<T>,
+    sealed: VecDeque<Chunk<T>>,
+    sealed_len: usize,
+    /// Bounds on the deadlines. They are exact until timers are removed.
+    pub earliest_us: u64,
+    pub latest_us: u64,
+}
+
+impl<T> Default for Bucket<T> {
+    fn default() -> Self {
+        Self::with_capacity(0)
+    }
+}
+
+impl<T> Bucket<T> {
+    pub fn with_capacity(capacity: usize) -> Self {
+        Self {
+            tail: Vec::with_capacity(capacity),
+            sealed: VecDeque::new(),
+            sealed_len: 0,
+            earliest_us: u64::MAX,
+            latest_us: 0,
+        }
+    }
+
+    pub fn len(&self) -> usize {
+        self.sealed_len + self.tail.len()
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.len() == 0
+    }
+
+    /// Whether all its timers share a deadline. They are then in order, however many they are.
+    pub fn is_one_instant(&self) -> bool {
+        self.earliest_us == self.latest_us
+    }
+
+    #[inline]
+    pub fn has_room_for(&self, deadline_us: u64) -> bool {
+        self.len() < CROWDED || (self.is_one_instant() && self.earliest_us == deadline_us)
+    }
+
+    #[inline]
+    pub fn push(&mut self, timer: Timer<T>) {
+        if self.tail.len() == self.tail.capacity() {
+            self.start_chunk();
+        }
+        self.include(timer.deadline_us);
+        prefetch(self.tail.as_ptr_range().end.wrapping_byte_add(128));
+        self.tail.push(timer);
+    }
+
+    /// Puts timers that are all due at `deadline_us` ahead of those in the bucket.
+    pub fn prepend(&mut self, deadline_us: u64, chunk: Chunk<T>) {
+        self.include(deadline_us);
+        self.sealed_len += chunk.len();
+        self.sealed.push_front(chunk);
+    }
+
+    /// Takes the oldest chunk out, as a bucket of its own.
+    pub fn split_off_first_chunk(&mut self) -> Self {
+        let Some(chunk) = self.sealed.pop_front() else {
+            return mem::take(self);
+        };
+        self.sealed_len -= chunk.len();
+        let first = Self {
+            tail: chunk,
+            earliest_us: self.earliest_us,
+            latest_us: self.latest_us,
+            ..Self::default()
+        };
+        self.reset_if_empty();
+        first
+    }
+
+    pub fn chunks(&self) -> impl Iterator<Item = &Chunk<T>> {
+        self.sealed.iter().chain([&self.tail])
+    }
+
+    pub fn into_chunks(self) -> impl Iterator<Item = Chunk<T>> {
+        self.sealed.into_iter().chain([self.tail])
+    }
+
+    /// Drops the timers that `keep` refuses, and returns how many those were.
+    pub fn retain(&mut self, keep: impl Fn(&Timer<T>) -> bool) -> usize {
+        let len_before = self.len();
+        for chunk in self.sealed.iter_mut().chain([&mut self.tail]) {
+            retain(chunk, &keep);
+        }
+        self.sealed_len = self.sealed.iter().map(Vec::len).sum();
+        len_before - self.len()
+    }
+
+    /// Replaces a few chunks, from number `first` on, by one that holds the timers to `keep`.
+    ///
+    /// Returns the number of timers it looked at, and the chunk to go on from if any is left.
+    pub fn sweep(
+        &mut self,
+        first: usize,
+        keep: impl Fn(&Timer<T>) -> bool,
+    ) -> (usize, Option<usize>) {
+        self.seal_tail();
+        let first = first.min(self.sealed.len());
+        let (mut end, mut visited, mut kept) = (first, 0, 0);
+        while let Some(chunk) = self.sealed.get_mut(end).filter(|_| visited < SWEEP_PIECE) {
+            visited += chunk.len();
+            retain(chunk, &keep);
+            kept += chunk.len();
+            end += 1;
+        }
+        let is_last_piece = end == self.sealed.len();
+        let mut survivors = Vec::with_capacity(kept);
+        for mut chunk in self.sealed.drain(first..end) {
+            survivors.append(&mut chunk);
+        }
+        if kept > 0 {
+            self.sealed.insert(first, survivors);
+        }
+        if is_last_piece {
+            self.sealed.shrink_to_fit();
+        }
+        self.sealed_len -= visited - kept;
+        self.reset_if_empty();
+        let next = first + usize::from(kept > 0);
+        (visited, (!is_last_piece).then_some(next))
+    }
+
+    #[inline]
+    fn include(&mut self, deadline_us: u64) {
+        self.earliest_us = self.earliest_us.min(deadline_us);
+        self.latest_us = self.latest_us.max(deadline_us);
+    }
+
+    #[cold]
+    fn start_chunk(&mut self) {
+        self.seal_tail();
+        self.tail = Vec::with_capacity(chunk_capacity(self.len()));
+    }
+
+    fn seal_tail(&mut self) {
+        if !self.tail.is_empty() {
+            self.sealed_len += self.tail.len();
+            self.sealed.push_back(mem::take(&mut self.tail));
+        }
+    }
+
+    fn reset_if_empty(&mut self) {
+        if self.is_empty() {
+            *self = Self::default();
+        }
+    }
+}
+
+/// Chunks grow with their bucket, so that they are few and yet waste a sixteenth at most.
+/// Keeping to powers of two lets the allocator reuse them.
+fn chunk_capacity(bucket_len: usize) -> usize {
+    match bucket_len {
+        0..64 => 32,
+        _ => 1 << (bucket_len / 16).clamp(64, 4_096).ilog2(),
+    }
+}
+
+/// `Vec::retain` without a branch on `keep`, which cancellations make unpredictable.
+fn retain<T>(chunk: &mut Chunk<T>, keep: impl Fn(&Timer<T>) -> bool) {
+    let mut kept = 0;
+    for index in 0..chunk.len() {
+        let is_kept = keep(&chunk[index]);
+        chunk.swap(kept, index);
+        kept += usize::from(is_kept);
+    }
+    chunk.truncate(kept);
+}
+
+/// Asks for memory that is about to be used. Inserts go to more buckets than the processor can
+/// follow by itself.
+#[inline]
+#[cfg_attr(not(target_arch = "x86_64"), expect(unused_variables))]
+fn prefetch<T>(address: *const T) {
+    #[cfg(target_arch = "x86_64")]
+    #[expect(unsafe_code)]
+    // SAFETY: a prefetch is a hint that accepts any address, and every x86-64 has SSE.
+    unsafe {
+        use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
+        _mm_prefetch::<_MM_HINT_T0>(address.cast());
+    }
+}
