@@ -255,7 +255,11 @@ impl Log {
     }
 
     fn or_poison<T>(&self, result: Result<T>) -> Result<T> {
-        result.map_err(|cause| self.poison.get_or_init(|| Error::Poisoned(Box::new(cause))).clone())
+        result.map_err(|cause| {
+            self.poison
+                .get_or_init(|| Error::Poisoned(Box::new(cause)))
+                .clone()
+        })
     }
 }
 

@@ -69,7 +69,11 @@ impl Log {
         let chain = self.chain.lock();
         Space {
             disk_bytes: chain.segments().map(|segment| segment.size_bytes()).sum(),
-            sealed_bytes: chain.sealed.iter().map(|s| u64::from(s.end().offset - s.start().offset)).sum(),
+            sealed_bytes: chain
+                .sealed
+                .iter()
+                .map(|s| u64::from(s.end().offset - s.start().offset))
+                .sum(),
             segments: chain.segments().count(),
         }
     }
@@ -107,7 +111,11 @@ impl Log {
     pub fn oldest(&self) -> Option<Arc<Segment>> {
         // A tail that a failed append left empty does not yet carry the log's end.
         let chain = self.chain.lock();
-        chain.sealed.front().filter(|oldest| oldest.number() < self.end().segment).cloned()
+        chain
+            .sealed
+            .front()
+            .filter(|oldest| oldest.number() < self.end().segment)
+            .cloned()
     }
 
     /// Deletes the [`oldest`](Self::oldest) segment, if there is one. It syncs first, so entries

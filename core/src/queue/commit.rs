@@ -1,0 +1,221 @@
+//! Committing a batch: settle what it refers to, append it, apply it.
+
+use super::batch::{Intent, Tally};
+use super::index::Turns;
+use super::ledger::Ledger;
+use super::op::{self, Amend, Op, REMOVAL_BYTES, Standing};
+use super::{Batch, Queue, Receipt};
+use crate::wal::{self, Location};
+use crate::{Error, Id, Result};
+
+/// How many ids one sync sets aside. A restart skips the rest of them.
+pub(super) const ID_BLOCK: u64 = 1 << 32;
+
+/// One thread at a time has this, so changes reach the log and the index in the same order.
+#[derive(Debug)]
+pub(super) struct Writer {
+    pub ledger: Ledger,
+    /// The next id or arrival number.
+    pub next_number: u64,
+    /// For the queue's own entries.
+    pub scratch: wal::Batch,
+}
+
+impl Queue {
+    /// Makes a batch's changes, all or none, and empties it.
+    ///
+    /// They take effect at once and survive a killed process. After [`sync`](Self::sync) they
+    /// survive a power cut too.
+    ///
+    /// # Errors
+    /// If a limit is passed, there is [no room](Error::is_full), or the log fails. Nothing is changed
+    /// then, and the batch keeps its contents. A batch that only removes records always has room.
+    pub fn commit(&self, batch: &mut Batch) -> Result<Receipt> {
+        let (bytes, limit_bytes) = (batch.tally.largest_payload_bytes, self.max_payload_bytes);
+        if bytes > limit_bytes {
+            return Err(Error::PayloadTooLarge { bytes, limit_bytes });
+        }
+        if let Some(refusal) = &batch.tally.refusal {
+            return Err(refusal.clone());
+        }
+        let mut committed = self.try_commit(batch);
+        while committed.as_ref().is_err_and(Error::is_full) && self.free_a_segment()? {
+            committed = self.try_commit(batch);
+        }
+        committed.inspect(|_| batch.clear())
+    }
+
+    pub(super) fn try_commit(&self, batch: &mut Batch) -> Result<Receipt> {
+        let mut writer = self.writer.lock();
+        self.log.check()?;
+        if batch.is_empty() {
+            return Ok(Receipt::default());
+        }
+        let numbers = batch.tally.schedules + batch.tally.amendments;
+        self.set_ids_aside(&mut writer, numbers)?;
+        let first = writer.next_number;
+        self.settle(batch, first)?;
+        let headroom_bytes = match numbers {
+            0 => 0,
+            _ => self.headroom_bytes(&writer.ledger, &batch.tally, batch.size_bytes()),
+        };
+        // Even a failed write may turn out to be on disk, so its numbers are spent.
+        writer.next_number += numbers;
+        let (segment, location) = self.log.append(&mut batch.entries, headroom_bytes)?;
+
+        let mut index = Turns::new(&self.index);
+        let locked = index.step();
+        locked.shelf.add(&segment);
+        locked.lineup.set_fence(batch.tally.earliest_us);
+        let found = apply(&mut writer.ledger, &mut index, batch, location);
+        index.step().lineup.set_fence(None);
+        index.finish();
+        Ok(Receipt {
+            ids: first..first + batch.tally.schedules,
+            found,
+        })
+    }
+
+    /// An id may be given out before its record is synced, so the disk first has to know that it
+    /// might be. Otherwise a power cut would let it be given out again.
+    #[inline]
+    pub(super) fn set_ids_aside(&self, writer: &mut Writer, count: u64) -> Result<()> {
+        if count > 0 && writer.next_number.saturating_add(count) > writer.ledger.id_limit {
+            let limit = writer.next_number.saturating_add(ID_BLOCK);
+            writer.scratch.clear();
+            Op::IdLimit(limit).push_to(&mut writer.scratch);
+            let headroom_bytes = self.removal_bytes(&writer.ledger);
+            self.log.append(&mut writer.scratch, headroom_bytes)?;
+            self.log.sync()?;
+            writer.ledger.id_limit = limit;
+        }
+        Ok(())
+    }
+
+    /// Fills in the ids of new records from `first` on, and points each removal and amendment at
+    /// its record, or at none if its lease is spent.
+    fn settle(&self, batch: &mut Batch, first: u64) -> Result<()> {
+        let (mut ids, mut arrivals) = (first.., first + batch.tally.schedules..);
+        let mut intents = batch.intents.iter().copied();
+        let mut index = Turns::new(&self.index);
+        for body in batch.entries.bodies_mut() {
+            match Op::decode(body) {
+                Some(Op::Schedule(_)) => op::set_id(body, Id(ids.next().expect("endless"))),
+                Some(Op::Remove(_)) => {
+                    let intent = intents.next().expect("one for each");
+                    op::set_id(body, addressee(&mut index, intent));
+                }
+                Some(Op::Amend(Amend { standing, .. })) => {
+                    let intent = intents.next().expect("one for each");
+                    let moved = Standing {
+                        arrival: arrivals.next().expect("endless"),
+                        ..standing
+                    };
+                    match amendment(&mut index, intent, moved)? {
+                        Some(amend) => body.copy_from_slice(&amend.encode()),
+                        None => op::set_id(body, Id::NONE),
+                    }
+                }
+                _ => {}
+            }
+        }
+        Ok(())
+    }
+
+    /// The room that it takes to remove every record, and to carry the queue's own state forward.
+    pub(super) fn removal_bytes(&self, ledger: &Ledger) -> u64 {
+        removal_bytes(ledger, self.index.lock().table.len() as u64)
+    }
+
+    /// The room to keep once a batch is in: enough to remove every record and compact one segment.
+    /// That is why acknowledging, cancelling and reopening work on a full disk.
+    pub(super) fn headroom_bytes(
+        &self,
+        ledger: &Ledger,
+        adding: &Tally,
+        batch_bytes: usize,
+    ) -> u64 {
+        let index = self.index.lock();
+        let records = index.table.len() as u64 + adding.schedules;
+        let segment_bytes = index.shelf.largest_segment_bytes().max(batch_bytes as u64);
+        let copy_bytes = segment_bytes.min(index.shelf.live_bytes() + batch_bytes as u64);
+        // A piece that does not fit in the rest of a segment leaves that rest unused.
+        let largest_bytes = ledger
+            .largest_body_bytes
+            .max(adding.largest_payload_bytes as u64);
+        let unused_bytes = copy_bytes.min(self.piece_bytes() + largest_bytes);
+        removal_bytes(ledger, records) + adding.key_bytes + copy_bytes + unused_bytes
+    }
+}
+
+fn removal_bytes(ledger: &Ledger, records: u64) -> u64 {
+    const SPARE_ENTRIES: u64 = 32;
+    let checkpoint_bytes = ledger
+        .checkpoint
+        .as_ref()
+        .map_or(0, |c| c.bytes.len() as u64);
+    (records + SPARE_ENTRIES) * REMOVAL_BYTES + ledger.keys.bytes() + 2 * checkpoint_bytes
+}
+
+fn addressee(index: &mut Turns<'_>, intent: Intent) -> Id {
+    match intent {
+        Intent::Cancel(id) | Intent::Reschedule(id) => id,
+        Intent::Ack(id, ticket)
+        | Intent::Retry(id, ticket)
+        | Intent::Abandon { id, ticket, .. } => {
+            let is_held = index.step().is_in_hand(id, ticket);
+            index.pause();
+            if is_held { id } else { Id::NONE }
+        }
+    }
+}
+
+fn amendment(index: &mut Turns<'_>, intent: Intent, moved: Standing) -> wal::Result<Option<Amend>> {
+    let id = addressee(index, intent);
+    let stored = index.step().find(id);
+    index.pause();
+    let Some(stored) = stored.transpose()? else {
+        return Ok(None);
+    };
+    let origin = stored.location;
+    let before = stored.load()?.standing;
+    let next_attempt = before.attempt.saturating_add(1);
+    let (place, attempt) = match intent {
+        Intent::Retry(..) => (moved, next_attempt),
+        Intent::Abandon { .. } => (before, next_attempt),
+        _ => (moved, before.attempt),
+    };
+    let standing = Standing { attempt, ..place };
+    Ok(Some(Amend {
+        id,
+        standing,
+        origin,
+    }))
+}
+
+fn apply(
+    ledger: &mut Ledger,
+    index: &mut Turns<'_>,
+    batch: &mut Batch,
+    mut at: Location,
+) -> Vec<super::Found> {
+    let mut intents = batch.intents.iter();
+    let mut found = Vec::new();
+    for body in batch.entries.bodies_mut() {
+        let op = Op::decode(body).expect("the batch encoded it");
+        let intent = matches!(op, Op::Remove(_) | Op::Amend(_)).then(|| intents.next());
+        match (op, intent.flatten()) {
+            (Op::Amend(amend), Some(&Intent::Abandon { wake_us, .. })) => {
+                index
+                    .step()
+                    .requeue(amend.id, Some(at), amend.standing, wake_us);
+            }
+            (_, Some(Intent::Ack(..) | Intent::Retry(..))) => {
+                ledger.apply(index, op, at, body.len());
+            }
+            _ => found.extend(ledger.apply(index, op, at, body.len())),
+        }
+        at = at.after(body.len());
+    }
+    found
+}

@@ -1,0 +1,180 @@
+//! Giving disk space back.
+//!
+//! Segments go oldest first, because deleting a segment of removals would revive older records.
+//! The records that the oldest still holds are copied to the tail, a piece at a time, with their
+//! ids and standings.
+
+use std::sync::Arc;
+
+use super::Queue;
+use super::batch::Tally;
+use super::index::Turns;
+use super::op::Op;
+use super::record::Stored;
+use super::shelf::Spot;
+use crate::wal::{Location, Segment};
+use crate::{Id, Result};
+
+/// How far the oldest segment has been copied.
+pub(super) type Cursor = Option<Location>;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Need {
+    Routine,
+    /// A batch has been refused, so a smaller gain is worth the copying.
+    DiskIsFull,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Progress {
+    Idle,
+    Copied,
+    Deleted,
+}
+
+impl Queue {
+    /// Does one short piece of upkeep: creates the next segment ahead of need, copies a few records
+    /// out of the oldest, or deletes it. Returns whether to call again straight away.
+    ///
+    /// Call it a few times a second. Without it, disk space comes back only when the disk is full.
+    ///
+    /// # Errors
+    /// If the queue is closed, its log fails, or the oldest segment is damaged.
+    pub fn maintain(&self) -> Result<bool> {
+        self.log.check()?;
+        let progress = unless_full(self.compact(Need::Routine), Progress::Idle)?;
+        let headroom_bytes = self.headroom_bytes(&self.writer.lock().ledger, &Tally::default(), 0);
+        unless_full(self.log.prepare(headroom_bytes).map_err(Into::into), ())?;
+        Ok(progress != Progress::Idle)
+    }
+
+    /// Compacts until a segment has been deleted, and says whether one was.
+    #[cold]
+    pub(super) fn free_a_segment(&self) -> Result<bool> {
+        loop {
+            match unless_full(self.compact(Need::DiskIsFull), Progress::Idle)? {
+                Progress::Copied => {}
+                progress => return Ok(progress == Progress::Deleted),
+            }
+        }
+    }
+
+    /// The most that the queue appends of its own accord in one go, so that writers wait little.
+    pub(super) fn piece_bytes(&self) -> u64 {
+        (self.log.options().segment_bytes / 4).min(64 << 10)
+    }
+
+    fn compact(&self, need: Need) -> Result<Progress> {
+        let mut cursor = self.compaction.lock();
+        let Some(oldest) = self.log.oldest() else {
+            return Ok(Progress::Idle);
+        };
+        let is_needed = self.index.lock().shelf.live_bytes_in(oldest.number()) > 0;
+        if !is_needed || *cursor == Some(oldest.end()) {
+            self.delete(oldest)?;
+            *cursor = None;
+            return Ok(Progress::Deleted);
+        }
+        if cursor.is_none() && !self.is_worth_copying(need) {
+            return Ok(Progress::Idle);
+        }
+        *cursor = Some(self.copy_piece(&oldest, cursor.unwrap_or(oldest.start()))?);
+        Ok(Progress::Copied)
+    }
+
+    fn is_worth_copying(&self, need: Need) -> bool {
+        let (sealed_bytes, tail) = (self.log.space().sealed_bytes, self.log.end().segment);
+        let index = self.index.lock();
+        let live_bytes = index.shelf.live_bytes();
+        let dead_bytes = sealed_bytes.saturating_sub(live_bytes - index.shelf.live_bytes_in(tail));
+        match need {
+            // With headers and the room kept for removals, that makes twice the payloads' size.
+            Need::Routine => dead_bytes > live_bytes * 3 / 8 + self.log.options().segment_bytes,
+            Need::DiskIsFull => dead_bytes > live_bytes / 16 + self.piece_bytes(),
+        }
+    }
+
+    /// Copies the live records of one piece of `segment`, and returns where the next piece starts.
+    fn copy_piece(&self, segment: &Arc<Segment>, start: Location) -> Result<Location> {
+        let (mut candidates, mut at) = (Vec::new(), start);
+        while at < segment.end() && u64::from(at.offset - start.offset) < self.piece_bytes() {
+            let entry = segment.read(at)?;
+            if let Op::Schedule(schedule) = Op::of(segment, entry)? {
+                candidates.push((schedule.id, at));
+            }
+            at = entry.next();
+        }
+        // Most are usually dead, and finding that out need not hold writers up.
+        let mut index = Turns::new(&self.index);
+        candidates.retain(|&(id, _)| index.step().stage(id).is_some());
+        drop(index);
+        if !candidates.is_empty() {
+            self.copy(&candidates)?;
+        }
+        Ok(at)
+    }
+
+    fn copy(&self, candidates: &[(Id, Location)]) -> Result<()> {
+        let writer = &mut *self.writer.lock();
+        let mut index = Turns::new(&self.index);
+        let mut live: Vec<Stored> = Vec::with_capacity(candidates.len());
+        for &(id, location) in candidates {
+            let stored = index.step().find(id).transpose()?;
+            live.extend(stored.filter(|stored| stored.location == location));
+        }
+        index.pause();
+        writer.scratch.clear();
+        for stored in live {
+            stored.load()?.to_op().push_to(&mut writer.scratch);
+        }
+        let headroom_bytes = self.removal_bytes(&writer.ledger);
+        let (segment, mut at) = self.log.append(&mut writer.scratch, headroom_bytes)?;
+        index.step().shelf.add(&segment);
+        for body in writer.scratch.bodies_mut() {
+            if let Some(Op::Schedule(copy)) = Op::decode(body) {
+                let spot = Spot::new(at, body.len(), copy.key.is_some());
+                index.step().relocate(copy.id, spot);
+            }
+            at = at.after(body.len());
+        }
+        if writer.scratch.size_bytes() as u64 > 4 * self.piece_bytes() {
+            // One large record should not keep its size in memory for ever.
+            writer.scratch = Default::default();
+        }
+        Ok(())
+    }
+
+    /// Carries the queue's own state forward, so that an emptied log still has it, then deletes.
+    fn delete(&self, oldest: Arc<Segment>) -> Result<()> {
+        let number = oldest.number();
+        drop(oldest);
+        self.log_acks()?;
+        {
+            let writer = &mut *self.writer.lock();
+            writer.scratch.clear();
+            Op::IdLimit(writer.ledger.id_limit).push_to(&mut writer.scratch);
+            let checkpoint = writer
+                .ledger
+                .checkpoint
+                .as_mut()
+                .filter(|c| c.segment == number);
+            if let Some(checkpoint) = &checkpoint {
+                Op::Checkpoint(&checkpoint.bytes).push_to(&mut writer.scratch);
+            }
+            let (_, location) = self.log.append(&mut writer.scratch, 0)?;
+            if let Some(checkpoint) = checkpoint {
+                checkpoint.segment = location.segment;
+            }
+        }
+        self.index.lock().shelf.discard(number);
+        Ok(self.log.delete_oldest()?)
+    }
+}
+
+/// Upkeep that finds no room is tried again later, when records have gone.
+fn unless_full<T>(result: Result<T>, instead: T) -> Result<T> {
+    match result {
+        Err(error) if error.is_full() => Ok(instead),
+        result => result,
+    }
+}

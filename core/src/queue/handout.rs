@@ -1,0 +1,210 @@
+//! Handing records out, and taking them back.
+
+use super::batch::Intent;
+use super::index::Turns;
+use super::keys::Fingerprint;
+use super::lineup::Stage;
+use super::op::Op;
+use super::record::Lease;
+use super::{Batch, Queue};
+use crate::wal::Ring;
+use crate::{Alarm, Id, Result};
+
+/// How many records are taken under one hold of the lock, and then read with their misses overlapping.
+const POP_RUN: usize = 32;
+
+/// Acknowledgements that are in the ring and not yet in the log.
+///
+/// Appending each one would make a receiver wait for writers, and for pages that a sync has
+/// write-protected. Ids are never reused, so an id in the ring is true for ever.
+#[derive(Debug)]
+pub(super) struct Acks {
+    ring: Ring,
+    unlogged: Vec<(Id, Option<Fingerprint>)>,
+}
+
+impl Acks {
+    /// `unlogged` are those that only the ring knew of.
+    pub fn new(ring: Ring, unlogged: impl IntoIterator<Item = Id>) -> Self {
+        let unlogged = unlogged.into_iter().map(|id| (id, None)).collect();
+        Self { ring, unlogged }
+    }
+
+    fn is_full(&self) -> bool {
+        self.unlogged.len() >= self.ring.slots()
+    }
+}
+
+impl Queue {
+    /// Hands out the first record, by deadline and then arrival, if it is due at `now_us`.
+    ///
+    /// # Errors
+    /// If the queue is closed or its log has failed. Also if the record is
+    /// [damaged](crate::Error::is_damage): it then stays in hand, and the next call goes on.
+    #[inline]
+    pub fn pop(&self, now_us: u64) -> Result<Option<Lease>> {
+        self.log.check()?;
+        let mut index = self.index.lock();
+        let Some((spot, ticket)) = index.take_due(now_us) else {
+            return Ok(None);
+        };
+        let stored = index.shelf.find(spot);
+        drop(index);
+        let stored = stored?;
+        stored.touch();
+        let record = stored.load()?;
+        Ok(Some(Lease { record, ticket }))
+    }
+
+    /// Adds up to `max` due records to `leases`, in order. It is faster than popping each.
+    ///
+    /// # Errors
+    /// As [`pop`](Self::pop). Nothing is added then, and the intact records are released.
+    pub fn pop_many(&self, now_us: u64, max: usize, leases: &mut Vec<Lease>) -> Result<()> {
+        self.log.check()?;
+        let (start, mut run, mut damage) = (leases.len(), Vec::new(), None);
+        loop {
+            let wanted = POP_RUN.min(max - (leases.len() - start));
+            let mut index = Turns::new(&self.index);
+            let locked = index.step();
+            let due = std::iter::from_fn(|| {
+                let (spot, ticket) = locked.take_due(now_us)?;
+                Some((locked.shelf.find(spot), ticket))
+            });
+            run.extend(due.take(wanted));
+            index.pause();
+            let is_last = run.len() < POP_RUN;
+            run.iter()
+                .flat_map(|(stored, _)| stored)
+                .for_each(|stored| stored.touch());
+            for (stored, ticket) in run.drain(..) {
+                match stored.and_then(|stored| stored.load()) {
+                    Ok(record) => leases.push(Lease { record, ticket }),
+                    Err(error) => damage = Some(error),
+                }
+            }
+            if let Some(error) = damage {
+                leases
+                    .drain(start..)
+                    .try_for_each(|lease| self.release(&lease))?;
+                return Err(error.into());
+            }
+            if is_last {
+                return Ok(());
+            }
+        }
+    }
+
+    /// Removes a record that has been dealt with. That survives a killed process at once, and a
+    /// power cut after the next [`sync`](Self::sync).
+    ///
+    /// # Errors
+    /// If the queue is closed or its log fails.
+    #[inline]
+    pub fn ack(&self, lease: &Lease) -> Result<()> {
+        let print = lease.key().map(|key| self.hasher.fingerprint(key));
+        loop {
+            let (mut index, mut acks) = (self.index.lock(), self.acks.lock());
+            self.log.check()?;
+            if acks.is_full() {
+                drop((index, acks));
+                self.log_acks()?;
+                continue;
+            }
+            let mut written = Ok(());
+            let removed = index.remove_if(lease.id(), |slot| {
+                slot.stage == Stage::InHand(lease.ticket) && {
+                    written = acks.ring.put(lease.id().0);
+                    written.is_ok()
+                }
+            });
+            acks.unlogged.extend(removed.map(|_| (lease.id(), print)));
+            return Ok(written?);
+        }
+    }
+
+    /// Puts a record back in its original place, without counting an attempt.
+    ///
+    /// # Errors
+    /// If the queue is closed or its log has failed.
+    pub fn release(&self, lease: &Lease) -> Result<()> {
+        self.log.check()?;
+        let mut index = Turns::new(&self.index);
+        index
+            .step()
+            .release(lease.id(), lease.standing, lease.ticket);
+        index.finish();
+        Ok(())
+    }
+
+    /// Counts a failed attempt and gives the record a new deadline. That survives a killed process
+    /// at once, and a power cut after the next [`sync`](Self::sync).
+    ///
+    /// # Errors
+    /// As [`commit`](Self::commit). The record is then still in hand.
+    pub fn retry_at(&self, lease: &Lease, deadline_us: u64) -> Result<()> {
+        let mut batch = Batch::new();
+        batch.amend(Intent::Retry(lease.id(), lease.ticket), deadline_us);
+        self.commit(&mut batch).map(drop)
+    }
+
+    /// Whether the record is still in hand under this lease.
+    pub fn holds(&self, lease: &Lease) -> bool {
+        self.index.lock().is_in_hand(lease.id(), lease.ticket)
+    }
+
+    /// When to call [`pop`](Self::pop) next. It may be early, and is never late.
+    pub fn next_wake(&self) -> Option<u64> {
+        self.index.lock().lineup.next_wake()
+    }
+
+    /// The same as [`next_wake`](Self::next_wake), and rings `alarm` once if another thread brings
+    /// that time forward. Only the alarm of the latest call is rung, so do not watch the queue of a
+    /// [`Scheduler`](crate::Scheduler) that has receivers.
+    pub fn watch(&self, alarm: &Alarm) -> Option<u64> {
+        self.index.lock().lineup.watch(alarm)
+    }
+
+    /// Counts a failed attempt if the log has room for that, and either way hands the record out
+    /// again at `wake_us`. After a restart it has its original place.
+    pub(crate) fn abandon(&self, lease: &Lease, wake_us: u64) {
+        let (id, ticket) = (lease.id(), lease.ticket);
+        let mut batch = Batch::new();
+        batch.amend(
+            Intent::Abandon {
+                id,
+                ticket,
+                wake_us,
+            },
+            wake_us,
+        );
+        if self.try_commit(&mut batch).is_err() {
+            let mut index = Turns::new(&self.index);
+            let locked = index.step();
+            if locked.is_in_hand(id, ticket) {
+                locked.requeue(id, None, lease.standing, wake_us);
+            }
+            index.finish();
+        }
+    }
+
+    /// Copies the ring's acknowledgements to the log, which frees their slots.
+    pub(super) fn log_acks(&self) -> Result<()> {
+        if self.acks.lock().unlogged.is_empty() {
+            return Ok(());
+        }
+        let writer = &mut *self.writer.lock();
+        let acked = self.acks.lock().unlogged.clone();
+        let ids: Vec<_> = acked.iter().map(|(id, _)| id.0.to_le_bytes()).collect();
+        for ids in ids.chunks(self.piece_bytes() as usize / size_of::<Id>()) {
+            writer.scratch.clear();
+            Op::Remove(ids).push_to(&mut writer.scratch);
+            self.log.append(&mut writer.scratch, 0)?;
+        }
+        self.acks.lock().unlogged.drain(..acked.len());
+        for (id, print) in acked {
+            print.inspect(|&print| writer.ledger.keys.remove(print, id));
+        }
+        Ok(())
+    }
+}

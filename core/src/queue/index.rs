@@ -1,0 +1,237 @@
+//! What memory knows of each record: where it lies, and where it is on its way out.
+
+use parking_lot::{Mutex, MutexGuard};
+
+use super::Found;
+use super::lineup::{Lineup, Stage, Word};
+use super::op::Standing;
+use super::record::{Stored, Ticket};
+use super::shelf::{Shelf, Spot};
+use super::table::Table;
+use crate::Id;
+use crate::wal::{self, Location};
+
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Slot {
+    pub spot: Spot,
+    pub stage: Stage,
+}
+
+// This and the wheel's entry are all the heap that a record takes.
+const _: () = assert!(size_of::<Option<Slot>>() == 21);
+
+impl Slot {
+    pub fn found(self) -> Found {
+        match self.stage {
+            Stage::InHand(_) => Found::InHand,
+            _ => Found::Pending,
+        }
+    }
+}
+
+/// A record that was moved, as replay met it: its arrival number, id and deadline.
+type Moved = (u64, Id, u64);
+
+/// Receivers need only this, so its lock is never held across a write or a sync.
+#[derive(Debug)]
+pub(super) struct Index {
+    pub table: Table<Slot>,
+    pub lineup: Lineup,
+    pub shelf: Shelf,
+    pub in_hand: usize,
+    /// Compaction reorders the log, so records join the wheel only once replay has seen them all.
+    replaying: Option<Vec<Moved>>,
+}
+
+impl Index {
+    pub fn for_replay(now_us: u64) -> Self {
+        Self {
+            table: Table::default(),
+            lineup: Lineup::new(now_us),
+            shelf: Shelf::default(),
+            in_hand: 0,
+            replaying: Some(Vec::new()),
+        }
+    }
+
+    /// Puts every record on the wheel, in order of arrival.
+    pub fn finish_replay(&mut self) {
+        let mut moved = self.replaying.take().unwrap_or_default();
+        moved.retain(|&(arrival, id, _)| {
+            self.stage(id) == Some(Stage::ReplayedMoved(Word(arrival)))
+        });
+        moved.sort_unstable();
+        moved.dedup_by_key(|&mut (arrival, id, _)| (arrival, id));
+
+        let mut stages = Vec::with_capacity(moved.len());
+        let mut join_moved_before = |lineup: &mut Lineup, arrival| {
+            while let Some(&(_, id, deadline_us)) =
+                moved.get(stages.len()).filter(|m| m.0 <= arrival)
+            {
+                stages.push((id, lineup.join(id, deadline_us)));
+            }
+        };
+        self.table.for_each_mut(|id, slot| {
+            if let Stage::Replayed(deadline_us) = slot.stage {
+                join_moved_before(&mut self.lineup, id.0);
+                slot.stage = self.lineup.join(id, deadline_us.0);
+            }
+        });
+        join_moved_before(&mut self.lineup, u64::MAX);
+        for (id, stage) in stages {
+            self.table.get_mut(id).expect("it was just seen").stage = stage;
+        }
+    }
+
+    pub fn stage(&self, id: Id) -> Option<Stage> {
+        self.table.get(id).map(|slot| slot.stage)
+    }
+
+    pub fn is_in_hand(&self, id: Id, ticket: Ticket) -> bool {
+        self.stage(id) == Some(Stage::InHand(ticket))
+    }
+
+    pub fn find(&self, id: Id) -> Option<wal::Result<Stored>> {
+        Some(self.shelf.find(self.table.get(id)?.spot))
+    }
+
+    /// Adds a record. During replay it may be a copy of one that is already there.
+    #[inline]
+    pub fn insert(&mut self, id: Id, spot: Spot, standing: Standing) {
+        let stage = self.join(id, standing, standing.deadline_us);
+        self.shelf.charge(spot);
+        if let Some(original) = self.table.insert(id, Slot { spot, stage }) {
+            self.shelf.refund(original.spot);
+        }
+    }
+
+    /// Points a record at its copy, unless it has gone meanwhile.
+    pub fn relocate(&mut self, id: Id, copy: Spot) {
+        if let Some(slot) = self.table.get_mut(id) {
+            self.shelf.refund(std::mem::replace(&mut slot.spot, copy));
+            self.shelf.charge(copy);
+        }
+    }
+
+    /// Sends a record back in line for `wake_us`. `amendment` is the entry that gives its standing,
+    /// if one could be written.
+    pub fn requeue(
+        &mut self,
+        id: Id,
+        amendment: Option<Location>,
+        standing: Standing,
+        wake_us: u64,
+    ) -> Found {
+        let Some(&before) = self.table.get(id) else {
+            return Found::Nothing;
+        };
+        self.leave(before.stage);
+        let slot = Slot {
+            spot: amendment.map_or(before.spot, |at| before.spot.amended_at(at)),
+            stage: self.join(id, standing, wake_us),
+        };
+        self.table.insert(id, slot);
+        before.found()
+    }
+
+    pub fn release(&mut self, id: Id, standing: Standing, ticket: Ticket) {
+        if let Some(slot) = self.table.get_mut(id)
+            && slot.stage == Stage::InHand(ticket)
+        {
+            slot.stage = self.lineup.rejoin(id, standing, ticket);
+            self.in_hand -= 1;
+        }
+    }
+
+    #[inline]
+    pub fn remove_if(&mut self, id: Id, wanted: impl FnOnce(&Slot) -> bool) -> Option<Slot> {
+        let slot = self.table.remove_if(id, wanted)?;
+        self.leave(slot.stage);
+        self.shelf.refund(slot.spot);
+        Some(slot)
+    }
+
+    /// Hands out the next record that is due.
+    #[inline]
+    pub fn take_due(&mut self, now_us: u64) -> Option<(Spot, Ticket)> {
+        loop {
+            let (id, released) = self.lineup.pop(now_us)?;
+            if let Some(slot) = self.table.get_mut(id)
+                && released.is_none_or(|ticket| slot.stage == Stage::Released(ticket))
+            {
+                let ticket = self.lineup.issue_ticket();
+                slot.stage = Stage::InHand(ticket);
+                self.in_hand += 1;
+                return Some((slot.spot, ticket));
+            }
+        }
+    }
+
+    #[inline]
+    fn join(&mut self, id: Id, standing: Standing, wake_us: u64) -> Stage {
+        match &mut self.replaying {
+            None => self.lineup.join(id, wake_us),
+            Some(_) if standing.arrival == id.0 => Stage::Replayed(Word(wake_us)),
+            Some(moved) => {
+                moved.push((standing.arrival, id, wake_us));
+                Stage::ReplayedMoved(Word(standing.arrival))
+            }
+        }
+    }
+
+    #[inline]
+    fn leave(&mut self, stage: Stage) {
+        self.in_hand -= usize::from(matches!(stage, Stage::InHand(_)));
+        self.lineup.leave(stage);
+    }
+}
+
+/// Long work on the index, done in short turns so that receivers get in between.
+#[derive(Debug)]
+pub(super) struct Turns<'a> {
+    index: &'a Mutex<Index>,
+    guard: Option<MutexGuard<'a, Index>>,
+    steps_left: u32,
+}
+
+impl<'a> Turns<'a> {
+    /// A few microseconds' worth.
+    const STEPS: u32 = 64;
+
+    pub fn new(index: &'a Mutex<Index>) -> Self {
+        Self {
+            index,
+            guard: None,
+            steps_left: Self::STEPS,
+        }
+    }
+
+    /// The index, for one short step.
+    #[inline]
+    pub fn step(&mut self) -> &mut Index {
+        if self.steps_left == 0 {
+            self.pause();
+        }
+        self.steps_left -= 1;
+        self.guard.get_or_insert_with(|| self.index.lock())
+    }
+
+    /// Lets go of the lock, before work that does not need it.
+    #[inline]
+    pub fn pause(&mut self) {
+        self.steps_left = Self::STEPS;
+        if let Some(guard) = self.guard.take() {
+            MutexGuard::unlock_fair(guard);
+        }
+    }
+
+    /// Ends the work, and wakes the watcher if it now has something to do sooner.
+    #[inline]
+    pub fn finish(mut self) {
+        let watcher = self.step().lineup.watcher_to_wake();
+        drop(self);
+        if let Some(alarm) = watcher {
+            alarm.ring();
+        }
+    }
+}

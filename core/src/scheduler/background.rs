@@ -1,0 +1,111 @@
+//! The threads that keep slow work away from callers.
+
+use std::sync::Arc;
+use std::thread::{self, JoinHandle};
+use std::time::{Duration, Instant};
+
+use crossbeam_channel::{Receiver, RecvTimeoutError};
+use futures_channel::oneshot;
+
+use super::{Durability, Shared};
+use crate::{Batch, Error, Receipt, Result};
+
+/// Half of the 100 ms within which a power cut may undo an acknowledgement. The rest is the disk's.
+const ACK_SYNC_INTERVAL: Duration = Duration::from_millis(50);
+const MARK_SYNC_INTERVAL: Duration = Duration::from_secs(1);
+const UPKEEP_INTERVAL: Duration = Duration::from_millis(50);
+
+/// Nothing is ever sent on it. It disconnects when the scheduler closes.
+pub(super) type Closing = Receiver<std::convert::Infallible>;
+
+/// An async caller's batch, and whether it asks for a sync whatever the durability.
+pub(super) struct Job {
+    pub batch: Batch,
+    pub must_sync: bool,
+    pub reply: oneshot::Sender<(Batch, Result<Receipt>)>,
+}
+
+pub(super) fn spawn(name: &str, work: impl FnOnce() + Send + 'static) -> Result<JoinHandle<()>> {
+    let spawned = thread::Builder::new().name(name.into()).spawn(work);
+    spawned.map_err(|cause| Error::Thread(Arc::new(cause)))
+}
+
+/// Runs a call that blocks on a thread of its own.
+pub(super) async fn offload<T: Send + 'static>(
+    name: &str,
+    work: impl FnOnce() -> Result<T> + Send + 'static,
+) -> Result<T> {
+    let (reply, result) = oneshot::channel();
+    spawn(name, move || drop(reply.send(work())))?;
+    result.await.unwrap_or(Err(Error::Closed))
+}
+
+/// Syncs acknowledgements, retries and buffered changes.
+pub(super) fn sync_regularly(shared: &Shared, closing: &Closing) {
+    let interval = match shared.durability {
+        Durability::Buffered { interval } => interval,
+        Durability::Synced | Durability::Memory => ACK_SYNC_INTERVAL,
+    };
+    let mut marked = Instant::now();
+    repeat("sync the log", closing, || {
+        let start = Instant::now();
+        shared.queue.sync()?;
+        if marked.elapsed() >= MARK_SYNC_INTERVAL {
+            marked = Instant::now();
+            shared.queue.sync_mark()?;
+        }
+        Ok(interval.saturating_sub(start.elapsed()))
+    });
+}
+
+/// Compacts, and prepares segments.
+pub(super) fn maintain(shared: &Shared, closing: &Closing) {
+    repeat("compact the log", closing, || {
+        let has_more = shared.queue.maintain()?;
+        Ok(if has_more {
+            Duration::ZERO
+        } else {
+            UPKEEP_INTERVAL
+        })
+    });
+}
+
+/// Runs `step` until the scheduler closes, pausing for as long as it asks. A run of failures is
+/// logged once.
+fn repeat(task: &str, closing: &Closing, mut step: impl FnMut() -> Result<Duration>) {
+    let mut is_failing = false;
+    loop {
+        let pause = step().inspect_err(|error| {
+            if !is_failing {
+                tracing::error!(%error, "cannot {task}");
+            }
+        });
+        is_failing = pause.is_err();
+        let pause = pause.unwrap_or(Duration::from_secs(1));
+        if closing.recv_timeout(pause) != Err(RecvTimeoutError::Timeout) {
+            return;
+        }
+    }
+}
+
+/// Commits async callers' batches, with one sync for all that are waiting.
+pub(super) fn commit_jobs(shared: &Shared, jobs: &Receiver<Job>) {
+    let mut done = Vec::new();
+    while let Ok(first) = jobs.recv() {
+        let mut must_sync = shared.durability == Durability::Synced;
+        for mut job in std::iter::once(first).chain(jobs.try_iter().take(jobs.len())) {
+            must_sync |= job.must_sync;
+            done.push((shared.queue.commit(&mut job.batch), job));
+        }
+        let synced = if must_sync {
+            shared.queue.sync()
+        } else {
+            Ok(())
+        };
+        for (committed, job) in done.drain(..) {
+            let result = committed.and_then(|receipt| synced.clone().map(|()| receipt));
+            // A caller that has stopped waiting needs no answer.
+            let _ = job.reply.send((job.batch, result));
+        }
+    }
+}
