@@ -22,6 +22,44 @@ pub enum Error {
     )]
     TopicName(String),
 
+    /// A partition's number is negative.
+    #[error("topic {topic:?} cannot have a partition {partition}: they count from 0")]
+    Partition {
+        /// The destination.
+        topic: String,
+        /// The number that was given.
+        partition: i32,
+    },
+
+    /// A message is larger than the client may send.
+    #[error(
+        "a message of {bytes} bytes for {topic:?} is over the limit of {limit}: \
+         raise message.max.bytes here and max.message.bytes on the topic"
+    )]
+    MessageTooLarge {
+        /// The destination.
+        topic: String,
+        /// The size of its key, value, headers and framing, before compression.
+        bytes: usize,
+        /// The client's `message.max.bytes`.
+        limit: usize,
+    },
+
+    /// A flush ended before the broker had confirmed everything.
+    #[error("records that are due are still in the log: {cause}")]
+    Undelivered {
+        /// What holds them up, as far as that is known.
+        cause: String,
+    },
+
+    /// The producer's thread met an error in the log and gave up.
+    #[error("the producer has stopped, and resumes when it is opened again: {0}")]
+    ProducerStopped(String),
+
+    /// The local log failed, is full or is closed.
+    #[error(transparent)]
+    Storage(#[from] tourbillon::Error),
+
     /// Stored bytes are not in the expected format.
     #[error("the stored bytes are not a {0}: another program or a newer version wrote them")]
     Malformed(&'static str),

@@ -9,10 +9,13 @@ mod error;
 mod failure;
 pub mod machines;
 mod message;
+mod producer;
 mod rate_limiter;
 pub mod wire;
 
 pub use connection::{Connection, Sasl, Tls, Token};
 pub use error::{Error, Result};
 pub use message::{Header, Headers, Message};
+pub use producer::{Destination, Producer, ProducerBuilder, ProducerStats, Refusal, Sends};
 pub use rdkafka;
+pub use tourbillon::Id;

@@ -4,4 +4,6 @@
 //! in any release.
 
 pub use crate::failure::Failure;
+pub use crate::producer::envelope::{Envelope, When};
+pub use crate::producer::outbox::{Outbox, OutboxLimits};
 pub use crate::rate_limiter::RateLimiter;

@@ -131,6 +131,10 @@ impl<B: AsRef<[u8]>> Message<B> {
         Message(Bytes::copy_from_slice(self.encoded()))
     }
 
+    pub(crate) fn borrowed(&self) -> Message<&[u8]> {
+        Message(self.encoded())
+    }
+
     fn after_fields(&self, count: usize) -> &[u8] {
         let mut rest = self.encoded();
         for _ in 0..count {

@@ -37,6 +37,11 @@ impl<T: Send + Sync> Context<T> {
         self.last_error.lock().clone()
     }
 
+    /// The same, once.
+    pub(crate) fn take_error(&self) -> Option<String> {
+        self.last_error.lock().take()
+    }
+
     /// Gives `client` a token now, if it signs in with one.
     ///
     /// librdkafka asks for tokens only while it is polled. Call this before a blocking request on

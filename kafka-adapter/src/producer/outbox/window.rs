@@ -1,0 +1,74 @@
+/// How long a refusal limits the window. Topics get reconfigured, and culprits cancelled.
+const CEILING_LASTS_US: u64 = 60_000_000;
+
+/// How many bytes of one topic may be with the broker at a time.
+///
+/// Kafka refuses whole batches, and the batches behind a refused one go through, which would
+/// reorder its innocent records. So records stream only within a size that the topic has already
+/// taken at once. More than that goes as a trial: sent together, with nothing behind it until it
+/// is answered. A trial may double the size, and a refusal halves it until one record is to blame.
+#[derive(Debug)]
+pub(super) struct Window {
+    proven_bytes: usize,
+    ceiling_bytes: usize,
+    ceiling_since_us: u64,
+    max_bytes: usize,
+    /// A compacted topic refuses records without a key, so the first one goes alone.
+    takes_keyless: bool,
+}
+
+impl Window {
+    pub fn new(max_bytes: usize) -> Self {
+        Self {
+            proven_bytes: 0,
+            ceiling_bytes: max_bytes,
+            ceiling_since_us: 0,
+            max_bytes,
+            takes_keyless: false,
+        }
+    }
+
+    /// The size that records can stream within.
+    pub fn proven_bytes(&self) -> usize {
+        self.proven_bytes
+    }
+
+    /// The size of a trial.
+    pub fn trial_bytes(&self) -> usize {
+        self.proven_bytes.saturating_mul(2).min(self.ceiling_bytes)
+    }
+
+    /// Whether a trial could make room for a record of this size.
+    pub fn can_grow_by(&self, bytes: usize) -> bool {
+        self.proven_bytes + bytes <= self.ceiling_bytes
+    }
+
+    pub fn takes_keyless(&self) -> bool {
+        self.takes_keyless
+    }
+
+    /// The topic took all of a flight.
+    pub fn accepted(&mut self, bytes: usize, had_keyless: bool) {
+        self.proven_bytes = self.proven_bytes.max(bytes).min(self.ceiling_bytes);
+        self.takes_keyless |= had_keyless;
+    }
+
+    /// Several records were refused together: for one of them, or for their total size.
+    pub fn refused_together(&mut self, bytes: usize, now_us: u64) {
+        self.ceiling_bytes = bytes / 2;
+        self.ceiling_since_us = now_us;
+        self.proven_bytes = self.proven_bytes.min(self.ceiling_bytes);
+    }
+
+    /// Allows trials again if the last refusal is long past.
+    pub fn forgive(&mut self, now_us: u64) {
+        if now_us.abs_diff(self.ceiling_since_us) > CEILING_LASTS_US {
+            self.ceiling_bytes = self.max_bytes;
+        }
+    }
+
+    /// Forgets what was learned, so the next record goes alone.
+    pub fn reset(&mut self) {
+        *self = Self::new(self.max_bytes);
+    }
+}
