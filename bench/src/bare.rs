@@ -5,45 +5,29 @@ use std::collections::BinaryHeap;
 use std::fs::File;
 use std::os::unix::fs::FileExt;
 use std::path::Path;
-use std::sync::{Condvar, Mutex};
+use std::thread;
+use std::time::Duration;
 
 use anyhow::Result;
+use parking_lot::{Condvar, Mutex, MutexGuard};
+use rustix::fs::{FallocateFlags, fallocate};
 
 use crate::clock::until;
-use crate::flow::{Flow, Timer};
-use crate::frame::{Row, Suite, Unit, per_second};
+use crate::flow::Timer;
+use crate::frame::per_second;
 
-pub fn run(suite: &mut Suite) -> Result<()> {
-    suite.case("wait", |suite| {
-        let flow = Flow {
-            per_second: 100_000,
-            length_ms: suite.size(2_000, 100),
-        };
-        let lags = flow.through(&HeapTimer::default())?;
-        println!("{lags}");
-        suite.add(Row::new(
-            "Timed wait, p50",
-            Unit::Nanoseconds,
-            lags.at_ns(0.5) as f64,
-        ));
-        Ok(())
-    })?;
-    suite.case("sync", |suite| {
-        let rate = synced_writes(suite.scratch()?.path(), 100, suite.size(5_000, 100))?;
-        suite.add(Row::new("pwrite + fdatasync, 100 B", Unit::PerSecond, rate));
-        Ok(())
-    })
-}
+/// What a record takes in any log beyond its payload: a deadline, an id, a length and a checksum.
+const FRAMING_BYTES: usize = 24;
 
-/// The rate of `pwrite` + `fdatasync` pairs, `bytes` at a time, along a file of the final size.
-pub fn synced_writes(dir: &Path, bytes: usize, count: usize) -> Result<f64> {
+/// Records a second through `pwrite` + `fdatasync`, a batch at a time, into reserved blocks.
+pub fn synced_writes(dir: &Path, count: usize, batch: usize, payload_bytes: usize) -> Result<f64> {
+    let block = vec![0x5a; batch * (payload_bytes + FRAMING_BYTES)];
+    let size = (count.div_ceil(batch) * block.len()) as u64;
     let file = File::create_new(dir.join("bare"))?;
-    let size = (bytes * count) as u64;
-    rustix::fs::fallocate(&file, rustix::fs::FallocateFlags::empty(), 0, size)?;
+    fallocate(&file, FallocateFlags::empty(), 0, size)?;
     file.sync_all()?;
-    let block = vec![0x5a; bytes];
     per_second(count, || {
-        for offset in (0..size).step_by(bytes) {
+        for offset in (0..size).step_by(block.len()) {
             file.write_all_at(&block, offset)?;
             file.sync_data()?;
         }
@@ -51,35 +35,56 @@ pub fn synced_writes(dir: &Path, bytes: usize, count: usize) -> Result<f64> {
     })
 }
 
-/// The usual timer thread: a `BinaryHeap` behind a mutex, and a timed wait on a `Condvar`.
-#[derive(Default)]
+/// How a [`HeapTimer`] passes the time until its next deadline.
+#[derive(Clone, Copy)]
+pub enum Waiting {
+    /// A timed wait on a `Condvar`, as a thread gets it.
+    #[cfg(feature = "peers")]
+    Timed,
+    /// A timed wait with the least timer slack: the best that any sleeper can do.
+    Precise,
+    /// Sleeping this long whenever nothing is due, as a poller does.
+    Polling(Duration),
+}
+
+/// The usual timer thread: a `BinaryHeap` of deadlines behind a mutex.
 pub struct HeapTimer {
     heap: Mutex<BinaryHeap<Reverse<u64>>>,
     new_head: Condvar,
+    waiting: Waiting,
 }
 
 impl HeapTimer {
+    /// A timer that already holds `pending_us`.
+    pub fn new(pending_us: &[u64], waiting: Waiting) -> Self {
+        // Spare room, so that the heap does not regrow while lag is measured.
+        let mut heap = BinaryHeap::with_capacity(pending_us.len() + 1_000_000);
+        heap.extend(pending_us.iter().copied().map(Reverse));
+        Self {
+            heap: Mutex::new(heap),
+            new_head: Condvar::new(),
+            waiting,
+        }
+    }
+
     fn next(&self) -> u64 {
-        let mut heap = self.heap.lock().expect("no holder panics");
+        let mut heap = self.heap.lock();
         loop {
-            heap = match heap
-                .peek()
-                .map(|&Reverse(head_us)| (head_us, until(head_us)))
-            {
-                Some((head_us, left)) if left.is_zero() => {
-                    heap.pop();
-                    return head_us;
-                }
-                Some((_, left)) => self.new_head.wait_timeout(heap, left).expect("as above").0,
-                None => self.new_head.wait(heap).expect("as above"),
-            };
+            let left = heap.peek().map_or(Duration::MAX, |head| until(head.0));
+            if left.is_zero() {
+                return heap.pop().expect("the head is due").0;
+            } else if let Waiting::Polling(period) = self.waiting {
+                MutexGuard::unlocked(&mut heap, || thread::sleep(period));
+            } else {
+                self.new_head.wait_for(&mut heap, left);
+            }
         }
     }
 }
 
 impl Timer for HeapTimer {
     fn send(&self, deadlines_us: &[u64]) -> Result<()> {
-        let mut heap = self.heap.lock().expect("no holder panics");
+        let mut heap = self.heap.lock();
         let head = heap.peek().copied();
         heap.extend(deadlines_us.iter().copied().map(Reverse));
         if heap.peek().copied() != head {
@@ -89,6 +94,10 @@ impl Timer for HeapTimer {
     }
 
     fn receive(&self, count: usize, arrived: &mut dyn FnMut(u64) -> Result<()>) -> Result<()> {
+        #[cfg(target_os = "linux")]
+        if matches!(self.waiting, Waiting::Precise) {
+            rustix::thread::set_current_timer_slack(Some(std::num::NonZero::<u64>::MIN))?;
+        }
         (0..count).try_for_each(|_| arrived(self.next()))
     }
 }

@@ -1,27 +1,40 @@
 //! The command line.
 
-use anyhow::Result;
-use clap::{Parser, Subcommand};
+use anyhow::{Result, ensure};
+use clap::{Args, Parser, Subcommand};
 
-use crate::frame::{Options, Suite};
+use crate::frame::{Options, Results, Suite};
+use crate::{demo, report, soak, wide};
 
 /// Measures Tourbillon against its targets and its peers.
+///
+/// With no command, it schedules two million records through the real log on the real clock,
+/// checks each one that comes back, and shows how late they were. The runs that need rivals or
+/// Kafka are built with `--features peers`.
 #[derive(Debug, Parser)]
 #[command(version)]
 pub struct Cli {
     #[command(subcommand)]
-    command: Command,
+    command: Option<Command>,
+    #[command(flatten)]
+    demo: demo::Settings,
     #[command(flatten)]
     options: Options,
 }
 
 #[derive(Debug, Subcommand)]
 enum Command {
-    /// What this machine allows: a bare timed wait, and a bare write and sync
-    Bare,
     /// The wheel and the scheduler, side by side with their rivals
-    #[cfg(feature = "peers")]
+    #[cfg_attr(not(feature = "peers"), command(hide = true))]
     Peers,
+    /// Every way into the log and the scheduler, on unusual shapes
+    Wide,
+    /// The scheduler under steady churn, to see that nothing keeps growing
+    Soak(soak::Settings),
+    /// Does every run but the soak, and writes one HTML page
+    Report(report::Settings),
+    /// Prints the targets of saved results as a Markdown table
+    Table(report::Table),
 }
 
 impl Cli {
@@ -30,12 +43,50 @@ impl Cli {
     /// # Errors
     /// If a run fails, or `--check` is given and a target is missed.
     pub fn run(self) -> Result<()> {
+        ensure!(
+            self.command.is_none() || self.demo == defaults()?,
+            "the options of the default run do not apply to a command; see --help"
+        );
         let mut suite = Suite::new(self.options);
         let outcome = match self.command {
-            Command::Bare => suite.run("bare", crate::bare::run),
-            #[cfg(feature = "peers")]
-            Command::Peers => suite.run("peers", crate::peers::run),
+            None => suite.run("", |suite| demo::run(suite, &self.demo)),
+            Some(command) => command.run(&mut suite),
         };
         suite.finish(outcome)
     }
+}
+
+impl Command {
+    fn run(self, suite: &mut Suite) -> Result<()> {
+        match self {
+            #[cfg(feature = "peers")]
+            Self::Peers => suite.run("peers", crate::peers::run),
+            #[cfg(not(feature = "peers"))]
+            Self::Peers => anyhow::bail!("the rivals are not built; give cargo `--features peers`"),
+            Self::Wide => suite.run("wide", wide::run),
+            Self::Soak(settings) => suite.run("soak", |suite| soak::run(suite, &settings)),
+            Self::Report(settings) if settings.from.is_empty() => {
+                // A place that cannot be written is better found before the runs than after.
+                settings.save(suite.results())?;
+                let outcome = everything(suite);
+                settings.save(suite.results()).and(outcome)
+            }
+            Self::Report(settings) => settings.save(&Results::load(&settings.from)?),
+            Self::Table(table) => table.print(),
+        }
+    }
+}
+
+/// Every run that is built and has what it needs, with its default settings.
+fn everything(suite: &mut Suite) -> Result<()> {
+    suite.run("", |suite| demo::run(suite, &defaults()?))?;
+    #[cfg(feature = "peers")]
+    Command::Peers.run(suite)?;
+    Command::Wide.run(suite)
+}
+
+/// The settings that no flags give.
+fn defaults<T: Args>() -> Result<T> {
+    let command = T::augment_args(clap::Command::default());
+    Ok(T::from_arg_matches(&command.try_get_matches_from([""])?)?)
 }

@@ -5,7 +5,7 @@ use std::thread;
 use anyhow::{Context, Result};
 
 use crate::clock::{now_ns, now_us, sleep_until};
-use crate::frame::Lags;
+use crate::frame::{Lags, Plot, Suite, interleave};
 
 const SEND_EVERY_US: u64 = 1_000;
 /// Records fall due from this long after they are sent to twice as long.
@@ -29,18 +29,50 @@ pub struct Flow {
 }
 
 impl Flow {
-    /// Sends on one thread and receives on this one.
+    /// The flow that the targets are stated for.
+    pub fn standard(suite: &Suite) -> Self {
+        Self {
+            per_second: 100_000,
+            length_ms: suite.size(2_000, 100),
+        }
+    }
+
+    /// Sends on this thread and receives on a new one.
     pub fn through(self, timer: &dyn Timer) -> Result<Lags> {
+        thread::scope(|scope| {
+            let receiver = scope.spawn(|| self.receive(timer));
+            self.send(timer)
+                .and(receiver.join().expect("the receiver panicked"))
+        })
+    }
+
+    /// Runs through each timer in turn, round after round.
+    pub fn race(self, suite: &Suite, timers: &[(&'static str, &dyn Timer)]) -> Result<Vec<Lagged>> {
+        let mut all = vec![Lags::new(); timers.len()];
+        let places: Vec<_> = (0..timers.len()).collect();
+        let medians = interleave(suite.rounds(), &places, |&place| {
+            let lags = self.through(timers[place].1)?;
+            all[place].merge(&lags);
+            Ok([0.5, 0.99, 0.999].map(|quantile| lags.at_ns(quantile) as f64))
+        })?;
+        let results = timers.iter().zip(all).zip(medians);
+        let results = results.map(|((&(name, _), lags), [p50_ns, p99_ns, p999_ns])| Lagged {
+            name,
+            lags,
+            p50_ns,
+            p99_ns,
+            p999_ns,
+        });
+        Ok(results.collect())
+    }
+
+    fn receive(self, timer: &dyn Timer) -> Result<Lags> {
         let mut lags = Lags::new();
         let count = self.length_ms * self.per_second / 1000;
-        thread::scope(|scope| {
-            let sender = scope.spawn(|| self.send(timer));
-            let received = timer.receive(count as usize, &mut |deadline_us| {
-                let lag_ns = now_ns().checked_sub(deadline_us * 1000);
-                lags.record_ns(lag_ns.context("a record came early")?);
-                Ok(())
-            });
-            sender.join().expect("the sender panicked").and(received)
+        timer.receive(count as usize, &mut |deadline_us| {
+            let lag_ns = now_ns().checked_sub(deadline_us * 1000);
+            lags.record_ns(lag_ns.context("a record came early")?);
+            Ok(())
         })?;
         Ok(lags)
     }
@@ -57,4 +89,21 @@ impl Flow {
         }
         Ok(())
     }
+}
+
+/// How a timer did in a race: the lags of all rounds, and the median round's percentiles.
+pub struct Lagged {
+    pub name: &'static str,
+    pub lags: Lags,
+    pub p50_ns: f64,
+    pub p99_ns: f64,
+    pub p999_ns: f64,
+}
+
+/// The percentiles of a race's timers.
+pub fn plot(title: impl Into<String>, race: Vec<Lagged>) -> Plot {
+    Plot::percentiles(
+        title,
+        race.into_iter().map(|timer| (timer.name, timer.lags)),
+    )
 }

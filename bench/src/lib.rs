@@ -6,9 +6,18 @@
 mod bare;
 mod cli;
 mod clock;
+mod demo;
 mod flow;
+mod footprint;
 pub mod frame;
+mod ours;
 #[cfg(feature = "peers")]
 mod peers;
+mod report;
+mod soak;
+mod store;
+mod synced;
+mod wide;
+mod workload;
 
 pub use cli::Cli;

@@ -26,5 +26,6 @@ pub use machine::Machine;
 pub use results::Results;
 pub use rounds::{interleave, median, per_second};
 pub use row::{Goal, Row, Unit};
+pub(crate) use suite::write;
 pub use suite::{Options, Suite};
 pub use tourbillon_lag::{Lags, Plot, format_count, format_ns};

@@ -175,7 +175,10 @@ impl Row {
 
     /// The arguments that measure this row again.
     pub(crate) fn command(&self) -> String {
-        format!("{} --only {}", self.run, self.case)
+        match self.run.as_str() {
+            "" => String::new(),
+            run => format!("{run} --only {}", self.case),
+        }
     }
 }
 

@@ -82,7 +82,9 @@ impl Suite {
         if !only.is_empty() && !only.iter().any(|wanted| picks(wanted, name)) {
             return Ok(());
         }
-        eprintln!("{} {name}", self.run);
+        if !self.run.is_empty() {
+            eprintln!("{} {name}", self.run);
+        }
         measure(self).with_context(|| format!("the case {name} failed"))
     }
 
@@ -118,13 +120,20 @@ impl Suite {
         row.run.clone_from(&self.run);
         row.case = self.cases.last().cloned().unwrap_or_default();
         let peers = row.peers_text().join(", ");
-        eprintln!("  {}: {}  {peers}", row.path, row.ours_text());
+        // Long runs show each row as it comes.
+        if !self.run.is_empty() {
+            eprintln!("  {}: {}  {peers}", row.path, row.ours_text());
+        }
         self.results.rows.push(row);
     }
 
     /// Keeps a plot for the report. Its title must be unique.
     pub fn plot(&mut self, plot: Plot) {
         self.results.plots.push(plot);
+    }
+
+    pub(crate) fn results(&self) -> &Results {
+        &self.results
     }
 
     /// Prints and saves the results, also those before a failure.

@@ -5,10 +5,13 @@ use comfy_table::{ContentArrangement, Table, presets};
 use super::{Results, Row};
 
 const TERMINAL_WIDTH: u16 = 132;
+/// The command's place among a row's cells.
+const COMMAND: usize = 6;
 
 impl Row {
     /// The names of the [`cells`](Self::cells).
-    pub(crate) const HEADINGS: [&str; 7] = ["Path", "Ours", "Peers", "Lead", "Goal", "", "Command"];
+    pub(crate) const HEADINGS: [&str; 7] =
+        ["Path", "Ours", "Peers", "Lead", "Goal", "Result", "Command"];
 
     /// The row's text, with `between` between the peers.
     pub(crate) fn cells(&self, between: &str) -> [String; 7] {
@@ -24,35 +27,53 @@ impl Row {
             printable(&self.command()),
         ]
     }
+
+    /// The places of the cells that are not empty in all of `rows`.
+    pub(crate) fn columns_in_use(rows: &[&Self]) -> Vec<usize> {
+        let cells: Vec<_> = rows.iter().map(|row| row.cells("")).collect();
+        let in_use = |&column: &usize| cells.iter().any(|cells| !cells[column].is_empty());
+        (0..Self::HEADINGS.len()).filter(in_use).collect()
+    }
 }
 
 impl Results {
-    /// Every row, without its command or any column that all leave empty.
+    /// Every row, without its command.
     pub(crate) fn terminal_table(&self) -> String {
-        let rows: Vec<_> = self.rows.iter().map(|row| row.cells("\n")).collect();
-        let used = |&column: &usize| rows.iter().any(|cells| !cells[column].is_empty());
-        let columns: Vec<_> = (0..Row::HEADINGS.len() - 1).filter(used).collect();
+        let mut columns = Row::columns_in_use(&self.rows.iter().collect::<Vec<_>>());
+        columns.retain(|&column| column != COMMAND);
         let mut table = Table::new();
         table
-            .load_style(presets::UTF8_HORIZONTAL_ONLY)
+            .load_style(presets::UTF8_BORDERS_ONLY)
             .set_content_arrangement(ContentArrangement::Dynamic)
             .set_width(TERMINAL_WIDTH)
             .set_header(columns.iter().map(|&column| Row::HEADINGS[column]));
-        for cells in &rows {
+        for cells in self.rows.iter().map(|row| row.cells("\n")) {
             table.add_row(columns.iter().map(|&column| &cells[column]));
         }
         table.trim_fmt()
     }
 
     /// The rows that `wanted` picks.
-    pub fn markdown_table(&self, wanted: impl Fn(&Row) -> bool) -> String {
-        let mut lines = vec![Row::HEADINGS.join(" | "), ["---"; 7].join(" | ")];
-        for row in self.rows.iter().filter(|row| wanted(row)) {
+    pub(crate) fn markdown_table(&self, wanted: impl Fn(&Row) -> bool) -> String {
+        let rows: Vec<_> = self.rows.iter().filter(|row| wanted(row)).collect();
+        let columns = Row::columns_in_use(&rows);
+        let line = |cells: [String; 7]| {
+            let cells: Vec<_> = columns.iter().map(|&column| &*cells[column]).collect();
+            format!("| {} |\n", cells.join(" | "))
+        };
+        let head = [Row::HEADINGS, ["---"; 7]].map(|cells| cells.map(String::from));
+        let body = rows.iter().map(|row| {
             let mut cells = row.cells("; ").map(|cell| escape_markdown(&cell));
-            cells[6] = format!("`{}`", cells[6]);
-            lines.push(cells.join(" | "));
-        }
-        lines.iter().map(|line| format!("| {line} |\n")).collect()
+            if !cells[COMMAND].is_empty() {
+                cells[COMMAND] = format!("`{}`", cells[COMMAND]);
+            }
+            cells
+        });
+        head.into_iter().chain(body).map(line).collect()
+    }
+
+    pub(crate) fn markdown_summary(&self) -> String {
+        escape_markdown(&self.summary())
     }
 }
 

@@ -1,0 +1,85 @@
+//! The bench as its users run it, at tiny sizes.
+
+use std::fs;
+use std::path::Path;
+use std::process::Command;
+
+/// Runs the bench in `dir`. Gives its output if it succeeds, and its complaint if it fails.
+fn bench(dir: &Path, arguments: &str) -> Result<String, String> {
+    let output = Command::new(env!("CARGO_BIN_EXE_tourbillon-bench"))
+        .args(arguments.split(' '))
+        .args(["--dir", "."])
+        .current_dir(dir)
+        .output()
+        .unwrap();
+    let [out, error] = [output.stdout, output.stderr].map(|text| String::from_utf8(text).unwrap());
+    if output.status.success() {
+        Ok(out)
+    } else {
+        Err(error)
+    }
+}
+
+#[test]
+fn the_default_run_leaves_its_files_and_no_data() {
+    let dir = tempfile::tempdir().unwrap();
+    let arguments = "--count 3000 --max-delay 20ms --hgrm lag.hgrm --svg lag.svg --json run.json";
+    let output = bench(dir.path(), arguments).unwrap();
+    assert!(output.contains("Every record came back once"), "{output}");
+    let read = |name| fs::read_to_string(dir.path().join(name)).unwrap();
+    assert!(read("lag.hgrm").contains("Total count    =         3000]"));
+    assert!(read("lag.svg").contains("<polyline"));
+    assert_eq!(fs::read_dir(&dir).unwrap().count(), 3);
+
+    bench(dir.path(), "report --from run.json --out page.html").unwrap();
+    assert!(read("page.html").contains("3k records of 100 B"));
+    let table = bench(dir.path(), "table --all run.json").unwrap();
+    assert!(table.contains("| Extra lag, p99 | "), "{table}");
+}
+
+#[test]
+fn every_mode_of_the_default_run_passes_its_checks() {
+    let dir = tempfile::tempdir().unwrap();
+    for flags in [
+        "--durability Memory --wait spin --delays descending --payload 0",
+        "--durability buffered --max-wait 1ms --delays heavy-tailed --min-delay 0s",
+        "--delays fixed --rate 4000000000 --payload 5000",
+    ] {
+        bench(
+            dir.path(),
+            &format!("--count 2000 --max-delay 20ms {flags}"),
+        )
+        .unwrap();
+    }
+}
+
+#[test]
+fn the_wide_run_checks_its_own_work() {
+    let dir = tempfile::tempdir().unwrap();
+    let output = bench(dir.path(), "wide --quick --only call,delay,log,shape/few").unwrap();
+    assert!(
+        output.contains("reschedule") && !output.contains("Extra lag"),
+        "{output}"
+    );
+}
+
+#[test]
+fn bad_input_is_refused_with_its_cause() {
+    let dir = tempfile::tempdir().unwrap();
+    fs::write(dir.path().join("other.json"), "[]").unwrap();
+    for (arguments, cause) in [
+        ("--min-delay 2s --max-delay 1s", "--min-delay is longer"),
+        ("--max-delay 100years", "24h"),
+        ("--max-wait 5", "unit"),
+        ("--count 5 wide", "do not apply"),
+        ("wide --only nothing", "call/list"),
+        ("table other.json", "not a file that --json wrote"),
+        (
+            "report --out missing/page.html",
+            "cannot write missing/page.html",
+        ),
+    ] {
+        let complaint = bench(dir.path(), arguments).unwrap_err();
+        assert!(complaint.contains(cause), "{arguments}: {complaint}");
+    }
+}
