@@ -19,6 +19,10 @@ use crate::{Error, Result};
 /// The longest sleep before a look at the clock, which may have stepped.
 const MAX_WAIT: Duration = Duration::from_millis(250);
 
+/// After a fatal error the requests already sent are still answered, and each answer saves a
+/// duplicate.
+const LAST_ANSWERS_WAIT: Duration = Duration::from_secs(2);
+
 pub(super) type RefusalHook = Box<dyn FnMut(&Refusal) + Send>;
 
 /// What the thread and the [`Producer`](super::Producer) both use.
@@ -55,6 +59,7 @@ struct Client {
     settings: Settings,
     alarm: Alarm,
     sender: Option<Sender>,
+    failed_at: Option<Instant>,
 }
 
 impl Shared {
@@ -76,6 +81,7 @@ impl Driver {
             settings,
             alarm: shared.alarm.clone(),
             sender: None,
+            failed_at: None,
         };
         client.sender()?;
         Ok(Self {
@@ -189,7 +195,10 @@ impl Client {
         let Some((_, reason)) = fatal else {
             return sender.producer().context().take_error();
         };
-        self.sender = None;
+        let failed_at = *self.failed_at.get_or_insert_with(Instant::now);
+        if sender.producer().in_flight_count() == 0 || failed_at.elapsed() >= LAST_ANSWERS_WAIT {
+            (self.sender, self.failed_at) = (None, None);
+        }
         Some(reason)
     }
 }

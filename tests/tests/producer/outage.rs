@@ -59,9 +59,9 @@ fn passing_and_fatal_errors_lose_nothing_and_keep_the_order() {
     cluster.request_errors(
         RDKafkaApiKey::Produce,
         &[
-            RDKafkaRespErr::RD_KAFKA_RESP_ERR_NO_ERROR,
-            RDKafkaRespErr::RD_KAFKA_RESP_ERR_NOT_ENOUGH_REPLICAS,
             RDKafkaRespErr::RD_KAFKA_RESP_ERR_UNKNOWN,
+            RDKafkaRespErr::RD_KAFKA_RESP_ERR_NOT_ENOUGH_REPLICAS,
+            RDKafkaRespErr::RD_KAFKA_RESP_ERR_NOT_LEADER_FOR_PARTITION,
         ],
     );
     let (_dir, producer) = open(&kafka.connection());

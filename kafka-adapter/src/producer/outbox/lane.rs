@@ -4,7 +4,7 @@ use rdkafka::error::RDKafkaErrorCode as Code;
 use tourbillon::Id;
 
 use super::backlog::{Backlog, Due};
-use super::window::Window;
+use super::window::{Shape, Window};
 use crate::failure::Failure;
 use crate::producer::envelope::Envelope;
 use crate::producer::refusal::Verdict;
@@ -46,7 +46,7 @@ struct Sent {
 struct Round {
     records: usize,
     peak_bytes: usize,
-    had_keyless: bool,
+    shapes: Shape,
     /// Nothing more is sent until everything is answered.
     closed: bool,
 }
@@ -91,9 +91,10 @@ impl Lane {
         if self.flight.is_empty() {
             return true;
         }
-        let bytes = cost(envelope);
-        let fits = self.flight_bytes + bytes <= allowance_bytes;
-        self.round.closed |= self.is_suspect(envelope) || (!fits && self.window.can_grow_by(bytes));
+        let shape = shape(envelope);
+        let fits = self.flight_bytes + shape.bytes <= allowance_bytes;
+        self.round.closed |=
+            self.window.is_suspect(shape) || (!fits && self.window.can_grow_by(shape.bytes));
         fits && !self.round.closed
     }
 
@@ -103,7 +104,8 @@ impl Lane {
     }
 
     pub fn sent(&mut self, due: Due, envelope: &Envelope<'_>) {
-        let (bytes, names_partition) = (cost(envelope), envelope.partition.is_some());
+        let shape = shape(envelope);
+        let (bytes, names_partition) = (shape.bytes, envelope.partition.is_some());
         self.flight.push_back(Sent {
             due,
             bytes,
@@ -114,8 +116,8 @@ impl Lane {
         self.unanswered += 1;
         self.round.records += 1;
         self.round.peak_bytes = self.round.peak_bytes.max(self.flight_bytes);
-        self.round.had_keyless |= envelope.message.key().is_none();
-        self.round.closed |= self.is_suspect(envelope);
+        self.round.shapes.widen(shape);
+        self.round.closed |= self.window.is_suspect(shape);
     }
 
     /// Notes the broker's answer, and returns the record if it is confirmed.
@@ -160,7 +162,7 @@ impl Lane {
             ..
         }) = self.flight.front()
         else {
-            self.window.accepted(round.peak_bytes, round.had_keyless);
+            self.window.accepted(round.peak_bytes, round.shapes);
             (self.held_by, self.failed_rounds) = (None, 0);
             return None;
         };
@@ -224,10 +226,6 @@ impl Lane {
             .min()
     }
 
-    fn is_suspect(&self, envelope: &Envelope<'_>) -> bool {
-        !self.window.takes_keyless() && envelope.message.key().is_none()
-    }
-
     /// Empties the flight, and returns the size of what had failed.
     fn recall_failed(&mut self) -> usize {
         self.first_sequence = self.next_sequence();
@@ -259,6 +257,9 @@ pub(super) fn failure_of(code: Code, names_partition: bool) -> Failure {
     }
 }
 
-fn cost(envelope: &Envelope<'_>) -> usize {
-    envelope.message.encoded().len() + OVERHEAD_BYTES
+fn shape(envelope: &Envelope<'_>) -> Shape {
+    Shape {
+        bytes: envelope.message.encoded().len() + OVERHEAD_BYTES,
+        is_keyless: envelope.message.key().is_none(),
+    }
 }

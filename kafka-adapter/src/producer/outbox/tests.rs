@@ -272,9 +272,9 @@ fn a_topic_that_takes_only_small_batches_gets_everything_in_order() {
 
 #[test]
 fn nothing_follows_a_record_that_is_unlike_any_the_topic_has_taken() {
-    for odd in [numbered(10, 50_000), Message::new("no key")] {
+    for odd in [numbered(10, 5_000), Message::new("no key")] {
         let mut rig = rig();
-        rig.send("a", 0..10);
+        rig.send("a", 0..1_000);
         rig.run(0, accept);
         rig.stage("a", When::Now { now_us: START_US }, &odd);
         rig.send("a", 11..20);

@@ -1,6 +1,9 @@
 /// How long a refusal limits the window. Topics get reconfigured, and culprits cancelled.
 const CEILING_LASTS_US: u64 = 60_000_000;
 
+/// A record this small is not suspected for its size.
+const HARMLESS_BYTES: usize = 512;
+
 /// How many bytes of one topic may be with the broker at a time.
 ///
 /// Kafka refuses whole batches, and the batches behind a refused one go through, which would
@@ -13,8 +16,22 @@ pub(super) struct Window {
     ceiling_bytes: usize,
     ceiling_since_us: u64,
     max_bytes: usize,
-    /// A compacted topic refuses records without a key, so the first one goes alone.
-    takes_keyless: bool,
+    taken: Shape,
+}
+
+/// What topics refuse single records for: their size, and on a compacted topic a missing key.
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct Shape {
+    pub bytes: usize,
+    pub is_keyless: bool,
+}
+
+impl Shape {
+    /// Stretches this to cover `other` too.
+    pub fn widen(&mut self, other: Self) {
+        self.bytes = self.bytes.max(other.bytes);
+        self.is_keyless |= other.is_keyless;
+    }
 }
 
 impl Window {
@@ -24,7 +41,7 @@ impl Window {
             ceiling_bytes: max_bytes,
             ceiling_since_us: 0,
             max_bytes,
-            takes_keyless: false,
+            taken: Shape::default(),
         }
     }
 
@@ -43,14 +60,17 @@ impl Window {
         self.proven_bytes + bytes <= self.ceiling_bytes
     }
 
-    pub fn takes_keyless(&self) -> bool {
-        self.takes_keyless
+    /// Whether a record is unlike any that the topic has taken, and so must go alone. The slack
+    /// keeps records that grow steadily from each costing a round trip.
+    pub fn is_suspect(&self, record: Shape) -> bool {
+        let usual_bytes = (self.taken.bytes + self.taken.bytes / 16).max(HARMLESS_BYTES);
+        record.bytes > usual_bytes || (record.is_keyless && !self.taken.is_keyless)
     }
 
     /// The topic took all of a flight.
-    pub fn accepted(&mut self, bytes: usize, had_keyless: bool) {
+    pub fn accepted(&mut self, bytes: usize, records: Shape) {
         self.proven_bytes = self.proven_bytes.max(bytes).min(self.ceiling_bytes);
-        self.takes_keyless |= had_keyless;
+        self.taken.widen(records);
     }
 
     /// Several records were refused together: for one of them, or for their total size.
