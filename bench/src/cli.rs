@@ -27,6 +27,9 @@ enum Command {
     /// The wheel and the scheduler, side by side with their rivals
     #[cfg_attr(not(feature = "peers"), command(hide = true))]
     Peers,
+    /// The relay as a black box on a real broker, beside a bare hop and bare transactions
+    #[cfg(feature = "peers")]
+    Relay(crate::relay::Args),
     /// Every way into the log and the scheduler, on unusual shapes
     Wide,
     /// The scheduler under steady churn, to see that nothing keeps growing
@@ -63,6 +66,8 @@ impl Command {
             Self::Peers => suite.run("peers", crate::peers::run),
             #[cfg(not(feature = "peers"))]
             Self::Peers => anyhow::bail!("the rivals are not built; give cargo `--features peers`"),
+            #[cfg(feature = "peers")]
+            Self::Relay(args) => suite.run("relay", |suite| crate::relay::run(suite, &args)),
             Self::Wide => suite.run("wide", wide::run),
             Self::Soak(settings) => suite.run("soak", |suite| soak::run(suite, &settings)),
             Self::Report(settings) if settings.from.is_empty() => {
@@ -82,6 +87,10 @@ fn everything(suite: &mut Suite) -> Result<()> {
     suite.run("", |suite| demo::run(suite, &defaults()?))?;
     #[cfg(feature = "peers")]
     Command::Peers.run(suite)?;
+    #[cfg(feature = "peers")]
+    if std::env::var_os("KAFKA_BROKERS").is_some() {
+        Command::Relay(defaults()?).run(suite)?;
+    }
     Command::Wide.run(suite)
 }
 

@@ -6,12 +6,13 @@ use std::path::Path;
 
 use anyhow::{Context, Result};
 
-/// The blocks that the files in `dir` hold. One that is deleted meanwhile counts for nothing.
+/// The blocks of the files in and below `dir`. One that is deleted meanwhile counts for nothing.
 pub fn disk_bytes(dir: &Path) -> Result<f64> {
-    let files = fs::read_dir(dir)?
-        .flatten()
-        .flat_map(|file| file.metadata());
-    Ok(files.map(|file| file.blocks() * 512).sum::<u64>() as f64)
+    let bytes = |entry: fs::DirEntry| match entry.metadata().ok()? {
+        metadata if metadata.is_dir() => disk_bytes(&entry.path()).ok(),
+        metadata => Some((metadata.blocks() * 512) as f64),
+    };
+    Ok(fs::read_dir(dir)?.flatten().filter_map(bytes).sum())
 }
 
 /// Resident memory, apart from mapped files, which the system takes back when it likes.

@@ -6,6 +6,8 @@
 mod bare;
 mod cli;
 mod clock;
+#[cfg(feature = "peers")]
+mod cluster;
 mod demo;
 mod flow;
 mod footprint;
@@ -13,6 +15,8 @@ pub mod frame;
 mod ours;
 #[cfg(feature = "peers")]
 mod peers;
+#[cfg(feature = "peers")]
+mod relay;
 mod report;
 mod soak;
 mod store;

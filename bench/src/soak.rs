@@ -49,13 +49,13 @@ pub fn run(suite: &mut Suite, settings: &Settings) -> Result<()> {
         let scheduler = Scheduler::builder()
             .segment_bytes(SEGMENT_BYTES)
             .open(dir.path())?;
-        let [_, middle, last] = thread::scope(|scope| {
+        let peaks = thread::scope(|scope| {
             let workers = [write, consume].map(|work| {
                 let scheduler = &scheduler;
                 scope.spawn(move || work(scheduler).inspect_err(|_| drop(scheduler.close())))
             });
             let failed = || workers.iter().any(|worker| worker.is_finished());
-            let peaks = watch(dir.path(), length, failed);
+            let peaks = watch(process::id(), dir.path(), length, failed);
             let closed = scheduler.close();
             for worker in workers {
                 match worker.join().expect("a worker panicked") {
@@ -66,20 +66,31 @@ pub fn run(suite: &mut Suite, settings: &Settings) -> Result<()> {
             closed?;
             peaks
         })?;
-        let length = humantime::format_duration(length);
-        for (index, (name, unit, times)) in WATCHED.into_iter().enumerate() {
-            let path = format!("Scheduler soak of {length}: peak {name} in the last third");
-            let row = Row::new(path, unit, last[index]).against("middle third", middle[index]);
-            suite.add(row.goal(Goal::Times(times)));
-        }
+        add_rows(suite, "Scheduler", length, peaks);
         Ok(())
     })
 }
 
+/// Holds the last third of what [`watch`] saw against the middle third.
+pub fn add_rows(suite: &mut Suite, subject: &str, length: Duration, peaks: [[f64; 4]; 3]) {
+    let [_, middle, last] = peaks;
+    let length = humantime::format_duration(length);
+    for (index, (name, unit, times)) in WATCHED.into_iter().enumerate() {
+        let path = format!("{subject} soak of {length}: peak {name} in the last third");
+        let row = Row::new(path, unit, last[index]).against("middle third", middle[index]);
+        suite.add(row.goal(Goal::Times(times)));
+    }
+}
+
 /// The peaks of what is [`WATCHED`], in each third of `length`. The first third is for warming up.
-fn watch(dir: &Path, length: Duration, failed: impl Fn() -> bool) -> Result<[[f64; 4]; 3]> {
+pub fn watch(
+    pid: u32,
+    dir: &Path,
+    length: Duration,
+    failed: impl Fn() -> bool,
+) -> Result<[[f64; 4]; 3]> {
     let mut peaks = [[0_f64; 4]; 3];
-    let (start, pid) = (Instant::now(), process::id());
+    let start = Instant::now();
     let bar = ProgressBar::new(length.as_secs());
     while !failed() {
         let third = 3.0 * start.elapsed().div_duration_f64(length);
