@@ -73,6 +73,14 @@ pub enum Error {
         cause: KafkaError,
     },
 
+    /// A consumer was polled after its shutdown had started.
+    #[error("the consumer is shutting down: close it")]
+    ShutDown,
+
+    /// A consumer closed without committing all that was handled.
+    #[error("{0}, so records that were handled may come again")]
+    Uncommitted(&'static str),
+
     /// The operating system would not start a thread.
     #[error("cannot start a thread: {0}")]
     Thread(std::io::Error),

@@ -5,6 +5,7 @@
 
 pub mod client;
 mod connection;
+pub mod consumer;
 mod error;
 mod failure;
 pub mod machines;
@@ -14,6 +15,7 @@ mod rate_limiter;
 pub mod wire;
 
 pub use connection::{Connection, Sasl, Tls, Token};
+pub use consumer::{Consumer, Route};
 pub use error::{Error, Result};
 pub use message::{Header, Headers, Message};
 pub use producer::{Destination, Producer, ProducerBuilder, ProducerStats, Refusal, Sends};

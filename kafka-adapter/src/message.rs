@@ -58,14 +58,11 @@ impl Message {
         value: Option<&[u8]>,
         headers: impl IntoIterator<Item = Header<'a>, IntoIter: Clone>,
     ) -> Self {
-        let headers = headers
-            .into_iter()
-            .flat_map(|header| [Some(header.name), header.value]);
-        let headers_len: usize = headers.clone().map(field_len).sum();
+        let headers = headers.into_iter();
+        let header_len = |header: Header| field_len(Some(header.name)) + field_len(header.value);
+        let headers_len: usize = headers.clone().map(header_len).sum();
         let mut encoded = Vec::with_capacity(field_len(key) + field_len(value) + headers_len);
-        put_field(&mut encoded, key);
-        put_field(&mut encoded, value);
-        headers.for_each(|field| put_field(&mut encoded, field));
+        encode(&mut encoded, key, value, headers);
         Self(encoded.into())
     }
 
@@ -96,6 +93,15 @@ impl<B: AsRef<[u8]>> Message<B> {
             Some(()) => Ok(Self(encoded)),
             None => Err(Error::Malformed("message")),
         }
+    }
+
+    /// Reads what [`encode`] wrote, without checking it again.
+    pub(crate) fn trusted(encoded: B) -> Self {
+        Self(encoded)
+    }
+
+    pub(crate) fn buffer(&self) -> &B {
+        &self.0
     }
 
     /// The whole message as bytes, for storing.
@@ -179,6 +185,21 @@ impl fmt::Debug for Header<'_> {
             .field("name", &format_args!("\"{}\"", self.name.escape_ascii()))
             .field("value_bytes", &self.value.map(<[u8]>::len))
             .finish()
+    }
+}
+
+/// Appends the encoding of a message.
+pub(crate) fn encode<'a>(
+    encoded: &mut Vec<u8>,
+    key: Option<&[u8]>,
+    value: Option<&[u8]>,
+    headers: impl IntoIterator<Item = Header<'a>>,
+) {
+    put_field(encoded, key);
+    put_field(encoded, value);
+    for header in headers {
+        put_field(encoded, Some(header.name));
+        put_field(encoded, header.value);
     }
 }
 

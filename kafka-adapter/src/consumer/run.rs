@@ -1,0 +1,57 @@
+//! Handlers on threads of their own.
+
+use std::sync::Arc;
+use std::thread;
+
+use super::machine::Shape;
+use super::{Batch, Consumer, HandlerResult, Record};
+use crate::{Error, Result};
+
+impl Consumer {
+    /// Runs `handler` on every record until [shut down](super::Handle::shut_down).
+    ///
+    /// Up to [`concurrency`](super::Builder::concurrency) threads call it, in order within each
+    /// partition. A record on which it fails or panics is retried by its route's policy.
+    ///
+    /// # Errors
+    /// As [`close`](Self::close), or [`Error::Thread`].
+    pub fn run(
+        self,
+        handler: impl Fn(&Record) -> HandlerResult + Send + Sync + 'static,
+    ) -> Result<()> {
+        self.run_threads(Shape::Slice, move |batch| batch.each(&handler))
+    }
+
+    /// As [`run`](Self::run), with a batch of one partition at a time. A failure has the effect of
+    /// [`Batch::fail`].
+    ///
+    /// # Errors
+    /// As [`close`](Self::close), or [`Error::Thread`].
+    pub fn run_batches(
+        self,
+        handler: impl Fn(&[Record]) -> HandlerResult + Send + Sync + 'static,
+    ) -> Result<()> {
+        self.run_threads(Shape::Batch, move |batch| batch.whole(&handler))
+    }
+
+    fn run_threads(
+        self,
+        shape: Shape,
+        work: impl Fn(Batch<'_>) + Send + Sync + 'static,
+    ) -> Result<()> {
+        let work = Arc::new(work);
+        for _ in 0..self.shared.rules.concurrency {
+            let (shared, work) = (Arc::clone(&self.shared), Arc::clone(&work));
+            // Never joined: a handler that hangs must not hang the shutdown.
+            thread::Builder::new()
+                .name("tourbillon-handler".into())
+                .spawn(move || {
+                    while let Ok(in_hand) = shared.receive(shape, None) {
+                        work(Batch::new(in_hand));
+                    }
+                })
+                .map_err(Error::Thread)?;
+        }
+        self.shared.wait_closed()
+    }
+}
