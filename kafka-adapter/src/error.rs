@@ -64,6 +64,47 @@ pub enum Error {
     #[error("the stored bytes are not a {0}: another program or a newer version wrote them")]
     Malformed(&'static str),
 
+    /// A record of the relay's state topic cannot be read. Skipping it could lose a record.
+    #[error(
+        "cannot read offset {offset} of {topic:?}, partition {partition}: \
+         a newer relay or another program wrote it; upgrade this one"
+    )]
+    StateRecord {
+        /// The state topic.
+        topic: String,
+        /// The record's partition.
+        partition: i32,
+        /// The record's offset.
+        offset: i64,
+    },
+
+    /// One of the relay's own topics is missing or has a setting that would break a guarantee.
+    #[error("cannot use the topic {topic:?}: {problem}")]
+    Topic {
+        /// The topic.
+        topic: String,
+        /// What is wrong, and what to change.
+        problem: String,
+    },
+
+    /// The broker denies something that cannot be done without.
+    #[error("the broker denies {operation} permission on {resource}: grant it with an ACL")]
+    Permission {
+        /// The operation, as an ACL names it.
+        operation: &'static str,
+        /// The topic, group or transactional id.
+        resource: String,
+    },
+
+    /// The relay's data directory cannot be locked, read or written.
+    #[error("cannot use the data directory {path:?}: {cause}")]
+    DataDir {
+        /// The directory.
+        path: std::path::PathBuf,
+        /// What the operating system reported.
+        cause: std::io::Error,
+    },
+
     /// A request to Kafka failed.
     #[error("cannot {action}: {cause}")]
     Kafka {

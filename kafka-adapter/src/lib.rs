@@ -12,6 +12,7 @@ pub mod machines;
 mod message;
 mod producer;
 mod rate_limiter;
+pub mod relay;
 pub mod wire;
 
 pub use connection::{Connection, Sasl, Tls, Token};

@@ -10,3 +10,11 @@ pub use crate::rate_limiter::RateLimiter;
 
 #[doc(inline)]
 pub use crate::consumer::machine as consumer;
+
+/// The relay's logic, and what it exchanges with its driver.
+pub mod relay {
+    pub use crate::relay::machine::{
+        Action, Capacity, Ending, Extent, Fault, Input, Machine, Outcome, Round, Rules, Source,
+        Survey, Tenure, Verdict, Write,
+    };
+}

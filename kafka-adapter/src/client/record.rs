@@ -12,7 +12,7 @@ use rdkafka::error::IsError;
 use rdkafka::message::{BorrowedHeaders, BorrowedMessage, OwnedHeaders};
 use rdkafka::types::RDKafkaHeaders;
 
-use crate::{Error, Header, Headers, Message, Result};
+use crate::{Error, Header, Message, Result};
 
 /// Checks a topic's name by Kafka's rules.
 ///
@@ -44,7 +44,7 @@ impl From<&BorrowedMessage<'_>> for Message {
 }
 
 /// `None` if there are no headers, which saves an allocation.
-pub(super) fn owned_headers(headers: Headers<'_>) -> Option<OwnedHeaders> {
+pub(super) fn owned_headers<'a>(headers: impl Iterator<Item = Header<'a>>) -> Option<OwnedHeaders> {
     let mut owned = None;
     for Header { name, value } in headers {
         let list = native(owned.get_or_insert_with(OwnedHeaders::new).as_borrowed());

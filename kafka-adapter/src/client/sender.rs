@@ -15,7 +15,7 @@ use rdkafka::types::{RDKafka, RDKafkaQueue};
 
 use super::record::owned_headers;
 use super::{Context, Settings};
-use crate::{Message, Result};
+use crate::{Header, Message, Result};
 
 /// The broker's answer to one [`Sender::send`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -24,6 +24,8 @@ pub struct Report {
     pub ticket: usize,
     /// Whether the record was written.
     pub outcome: Result<(), RDKafkaErrorCode>,
+    /// Where it was written. Negative if it was not, or if the broker did not say.
+    pub offset: i64,
 }
 
 /// An rdkafka producer that takes [`Message`]s and wakes its owner when there are reports.
@@ -83,12 +85,26 @@ impl Sender {
         message: &Message<impl AsRef<[u8]>>,
         ticket: usize,
     ) -> Result<(), RDKafkaErrorCode> {
+        let (key, value) = (message.key(), message.value());
+        self.send_parts(topic, partition, key, value, message.headers(), ticket)
+    }
+
+    /// As [`send`](Self::send), for a record that is not held as a [`Message`].
+    pub(crate) fn send_parts<'a>(
+        &self,
+        topic: &str,
+        partition: Option<i32>,
+        key: Option<&[u8]>,
+        value: Option<&[u8]>,
+        headers: impl Iterator<Item = Header<'a>>,
+        ticket: usize,
+    ) -> Result<(), RDKafkaErrorCode> {
         let record = BaseRecord {
             topic,
             partition,
-            key: message.key(),
-            payload: message.value(),
-            headers: owned_headers(message.headers()),
+            key,
+            payload: value,
+            headers: owned_headers(headers),
             timestamp: None,
             delivery_opaque: ticket,
         };
@@ -127,7 +143,12 @@ impl ProducerContext for Context<Inbox> {
 
     fn delivery(&self, result: &DeliveryResult<'_>, ticket: usize) {
         let outcome = result.as_ref().map(drop).map_err(|(error, _)| code(error));
-        self.state.reports.lock().push(Report { ticket, outcome });
+        let offset = result.as_ref().map_or(-1, rdkafka::Message::offset);
+        self.state.reports.lock().push(Report {
+            ticket,
+            outcome,
+            offset,
+        });
     }
 }
 

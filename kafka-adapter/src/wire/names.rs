@@ -20,6 +20,12 @@ pub const CANCEL: &str = "X-Delayed-Cancel";
 pub const CANCEL_COPY: &str = "X-Delayed-Cancel-Copy";
 /// Why a record is on the error topic.
 pub const ERROR: &str = "X-Timebridge-Error";
+/// On an error record that cannot hold the original: the topic where that is to be found.
+pub const INPUT_TOPIC: &str = "X-Delayed-Input-Topic";
+/// Its partition there, in decimal.
+pub const INPUT_PARTITION: &str = "X-Delayed-Input-Partition";
+/// Its offset there, in decimal.
+pub const INPUT_OFFSET: &str = "X-Delayed-Input-Offset";
 
 /// A header that instructs the relay.
 #[derive(Clone, Copy, Debug)]

@@ -1,0 +1,43 @@
+//! What the relay needs to know of a consumer, and rdkafka does not tell.
+
+#![allow(unsafe_code)]
+
+use std::ffi::CStr;
+
+use rdkafka::bindings::{
+    rd_kafka_consumer_group_metadata, rd_kafka_consumer_group_metadata_destroy,
+    rd_kafka_consumer_group_metadata_generation_id, rd_kafka_consumer_group_metadata_member_id,
+    rd_kafka_queue_destroy, rd_kafka_queue_get_consumer, rd_kafka_queue_length,
+};
+use rdkafka::consumer::{BaseConsumer, Consumer, ConsumerContext};
+
+/// Whether a consumer that has a group id has nothing to be polled for. A poll that returns
+/// nothing does not mean that, and the callback fires only when the queue stops being empty.
+pub(super) fn is_drained<C: ConsumerContext>(consumer: &BaseConsumer<C>) -> bool {
+    // SAFETY: the client is alive, and the handle on its queue is used only here.
+    unsafe {
+        let queue = rd_kafka_queue_get_consumer(consumer.client().native_ptr());
+        if queue.is_null() {
+            return true;
+        }
+        let length = rd_kafka_queue_length(queue);
+        rd_kafka_queue_destroy(queue);
+        length == 0
+    }
+}
+
+/// The consumer's name in its group, unless it has been dropped from it.
+pub(super) fn member_id<C: ConsumerContext>(consumer: &BaseConsumer<C>) -> Option<String> {
+    // SAFETY: the client is alive. The metadata is ours, and its id is copied before it is freed.
+    unsafe {
+        let metadata = rd_kafka_consumer_group_metadata(consumer.client().native_ptr());
+        if metadata.is_null() {
+            return None;
+        }
+        let generation = rd_kafka_consumer_group_metadata_generation_id(metadata);
+        let id = CStr::from_ptr(rd_kafka_consumer_group_metadata_member_id(metadata));
+        let id = id.to_string_lossy().into_owned();
+        rd_kafka_consumer_group_metadata_destroy(metadata);
+        (generation >= 0 && !id.is_empty()).then_some(id)
+    }
+}

@@ -1,0 +1,106 @@
+//! Reads the partitions of one topic from the offsets that the machine names.
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use rdkafka::Offset;
+use rdkafka::consumer::{BaseConsumer, Consumer};
+use rdkafka::error::{KafkaError, RDKafkaErrorCode};
+use rdkafka::message::BorrowedMessage;
+use tourbillon::Alarm;
+
+use super::native::is_drained;
+use super::offset_list;
+use crate::client::{Context, Settings};
+use crate::{Error, Result};
+
+pub(super) struct Reader {
+    client: BaseConsumer<Context>,
+    topic: String,
+    assigned: BTreeSet<i32>,
+    /// Whether anything has come since the positions were last taken.
+    has_moved: bool,
+}
+
+pub(super) enum Fetched<'a> {
+    Record(BorrowedMessage<'a>),
+    /// An offset has expired or never existed. rdkafka does not say on which partition.
+    OutOfRange,
+    Nothing,
+}
+
+impl Reader {
+    pub fn new(settings: &Settings, topic: &str, alarm: Alarm) -> Result<Self> {
+        let mut client: BaseConsumer<Context> = settings.create(())?;
+        client.set_nonempty_callback(move || alarm.ring());
+        Ok(Self {
+            client,
+            topic: topic.into(),
+            assigned: BTreeSet::new(),
+            has_moved: false,
+        })
+    }
+
+    pub fn start(&mut self, partition: i32, offset: i64) -> Result<()> {
+        self.assigned.insert(partition);
+        let list = offset_list(&self.topic, [(partition, Offset::Offset(offset))]);
+        let assigned = self.client.incremental_assign(&list);
+        assigned.map_err(|cause| self.failed(cause))
+    }
+
+    pub fn stop(&mut self, partition: i32) -> Result<()> {
+        if !self.assigned.remove(&partition) {
+            return Ok(());
+        }
+        let list = offset_list(&self.topic, [(partition, Offset::Invalid)]);
+        let unassigned = self.client.incremental_unassign(&list);
+        unassigned.map_err(|cause| self.failed(cause))
+    }
+
+    pub fn assigned(&self) -> Vec<i32> {
+        self.assigned.iter().copied().collect()
+    }
+
+    pub fn is_drained(&self) -> bool {
+        is_drained(&self.client)
+    }
+
+    /// Never waits.
+    pub fn next(&mut self) -> Result<Fetched<'_>> {
+        while !self.is_drained() {
+            self.has_moved = true;
+            match self.client.poll(Duration::ZERO) {
+                Some(Ok(record)) => return Ok(Fetched::Record(record)),
+                Some(Err(KafkaError::MessageConsumption(RDKafkaErrorCode::AutoOffsetReset))) => {
+                    return Ok(Fetched::OutOfRange);
+                }
+                Some(Err(fatal @ KafkaError::MessageConsumptionFatal(_))) => {
+                    return Err(self.failed(fatal));
+                }
+                // librdkafka retries, and the context has logged it.
+                Some(Err(_)) | None => {}
+            }
+        }
+        Ok(Fetched::Nothing)
+    }
+
+    /// The next offset of each partition, or nothing if none can have changed.
+    pub fn positions(&mut self) -> Result<Vec<(i32, i64)>> {
+        if !std::mem::take(&mut self.has_moved) {
+            return Ok(Vec::new());
+        }
+        let list = self.client.position().map_err(|cause| self.failed(cause))?;
+        let known = list
+            .elements()
+            .into_iter()
+            .filter_map(|at| match at.offset() {
+                Offset::Offset(next) => Some((at.partition(), next)),
+                _ => None,
+            });
+        Ok(known.collect())
+    }
+
+    fn failed(&self, cause: KafkaError) -> Error {
+        Error::kafka(format!("read {:?}", self.topic), cause)
+    }
+}

@@ -1,0 +1,115 @@
+//! Moves due records from the caches to their destinations' lanes.
+
+use tourbillon::Record;
+
+use super::arrival::objection;
+use super::destination::Parcel;
+use super::destinations::Destinations;
+use super::partition::Partition;
+use super::{Action, Machine, Rules};
+use crate::Result;
+use crate::relay::format::{Entry, Task};
+
+impl Machine {
+    /// How many records may be collected when a round has room for `room`. This is what keeps a
+    /// backlog in its cache rather than in memory.
+    pub(super) fn collection_quota(&self, room: usize) -> usize {
+        let flowing = self.destinations.flowing(self.time.steady_us);
+        room.max(self.rules.max_batch_records.saturating_sub(flowing))
+    }
+
+    pub(super) fn collect(&mut self, quota: usize) -> Result<()> {
+        let now_us = self.time.wall_us;
+        let is_due = |partition: &Partition| {
+            let wake_us = partition.cache.next_wake();
+            wake_us.is_some_and(|wake_us| wake_us <= now_us)
+        };
+        let mut due = Vec::new();
+        let mut troubles = Vec::new();
+        for (&number, slot) in &mut self.slots {
+            if let Some(partition) = slot.running_mut().filter(|running| running.is_claimed) {
+                partition.is_drained = !is_due(partition);
+                if let Err(trouble) =
+                    release(number, partition, &mut self.destinations, &self.rules)
+                {
+                    troubles.push((number, trouble));
+                } else if !partition.is_drained {
+                    due.push(number);
+                }
+            }
+        }
+        for (number, trouble) in troubles {
+            self.guard::<()>(number, Err(trouble))?;
+        }
+        for &number in &due {
+            let collected = self.collect_from(number, quota.div_ceil(due.len()));
+            self.guard(number, collected)?;
+        }
+        for slot in self.slots.values_mut() {
+            if slot.running_mut().is_some_and(|run| run.barrier.ask()) {
+                self.actions.push_back(Action::FindInputEnd(slot.tenure));
+            }
+        }
+        Ok(())
+    }
+
+    fn collect_from(&mut self, number: i32, most: usize) -> Result<()> {
+        let slot = self.slots.get_mut(&number);
+        let Some(partition) = slot.and_then(|slot| slot.running_mut()) else {
+            return Ok(());
+        };
+        // The leases are dropped, and the records stay in hand until they are cancelled by id.
+        let mut leases = Vec::new();
+        let now_us = self.time.wall_us;
+        partition.cache.pop_many(now_us, most, &mut leases)?;
+        partition.is_drained = leases.len() < most;
+        for lease in &leases {
+            let entry = Entry::decode(lease.payload())?;
+            match entry.id() {
+                Some(_) => partition.barrier.hold(entry.deadline_us, lease.id()),
+                None => route(number, lease, &entry, &mut self.destinations, &self.rules),
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Routes the records that no longer wait for input, unless that input removed them.
+fn release(
+    number: i32,
+    partition: &mut Partition,
+    destinations: &mut Destinations,
+    rules: &Rules,
+) -> Result<()> {
+    for id in partition.barrier.release(partition.offset_after(0)) {
+        if let Some(record) = partition.cache.get(id)? {
+            let entry = Entry::decode(record.payload())?;
+            route(number, &record, &entry, destinations, rules);
+        }
+    }
+    Ok(())
+}
+
+fn route(
+    partition: i32,
+    record: &Record,
+    entry: &Entry<'_>,
+    destinations: &mut Destinations,
+    rules: &Rules,
+) {
+    let parcel = Parcel {
+        deadline_us: entry.deadline_us,
+        partition,
+        id: record.id(),
+        rejection: None,
+    };
+    // The allowed topics may have changed since the record was accepted.
+    let objection = match entry.task {
+        Task::Deliver { topic, .. } => objection(topic, rules),
+        Task::Reject { .. } | Task::CopyCancel { .. } => None,
+    };
+    match objection {
+        Some(cause) => destinations.reject(parcel.reject(cause, false)),
+        None => destinations.get(rules.topic_for(entry.task)).push(parcel),
+    }
+}

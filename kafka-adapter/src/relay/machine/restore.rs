@@ -1,0 +1,154 @@
+//! Brings a cache up to the end of its state partition.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use foldhash::fast::FixedState;
+use tourbillon::{Batch, Id, Queue};
+
+use super::Survey;
+use super::checkpoint::Checkpoint;
+use crate::Result;
+use crate::relay::format::{Entry, Origin, StateRecord, TopicId};
+
+const BATCH_RECORDS: usize = 4096;
+const BATCH_BYTES: usize = 1 << 20;
+
+/// A partition whose state records are being read.
+#[derive(Debug)]
+pub(super) struct Restore {
+    pub cache: Arc<Queue>,
+    pub survey: Survey,
+    pub checkpoint: Checkpoint,
+    pub surveyed_us: u64,
+    /// Built when the first record needs it, which spares a cache that is up to date.
+    places: Option<Places>,
+    batch: Batch,
+    batch_bytes: usize,
+    /// The origins of the batch's schedules, in order.
+    staged: Vec<Origin>,
+    scratch: Vec<u8>,
+}
+
+/// Where the cache holds the record from each origin. `None` while it is only in the batch.
+#[derive(Debug, Default)]
+struct Places(BTreeMap<TopicId, ByOffset>);
+
+type ByOffset = std::collections::HashMap<i64, Option<Id>, FixedState>;
+
+impl Places {
+    fn of(cache: &Queue) -> Result<Self> {
+        let mut places = Self::default();
+        for record in cache.records() {
+            let record = record?;
+            let origin = Entry::decode(record.payload())?.origin;
+            places
+                .topic(origin)
+                .insert(origin.offset, Some(record.id()));
+        }
+        Ok(places)
+    }
+
+    fn topic(&mut self, origin: Origin) -> &mut ByOffset {
+        self.0.entry(origin.topic_id).or_default()
+    }
+}
+
+impl Restore {
+    pub fn new(
+        cache: Arc<Queue>,
+        survey: Survey,
+        checkpoint: Checkpoint,
+        surveyed_us: u64,
+    ) -> Self {
+        Self {
+            cache,
+            survey,
+            checkpoint,
+            surveyed_us,
+            places: None,
+            batch: Batch::new(),
+            batch_bytes: 0,
+            staged: Vec::new(),
+            scratch: Vec::new(),
+        }
+    }
+
+    /// The offsets that are left to read.
+    pub fn remaining(&self) -> u64 {
+        u64::try_from(self.survey.state.end - self.checkpoint.state_offset).unwrap_or(0)
+    }
+
+    /// Applies the record at `offset`, whose value is `value`.
+    pub fn apply(&mut self, offset: i64, record: &StateRecord<'_>, value: &[u8]) -> Result<()> {
+        match record {
+            StateRecord::Progress(progress) => self.checkpoint.progress = Some(*progress),
+            StateRecord::Pending(entry) => self.store(entry, value)?,
+            StateRecord::Gone(origin) => self.erase(*origin)?,
+            StateRecord::Foreign => {}
+        }
+        self.advance(offset.saturating_add(1));
+        if self.batch.len() >= BATCH_RECORDS || self.batch_bytes >= BATCH_BYTES {
+            self.flush()?;
+        }
+        Ok(())
+    }
+
+    pub fn advance(&mut self, position: i64) {
+        self.checkpoint.state_offset = self.checkpoint.state_offset.max(position);
+    }
+
+    /// Writes what is left, and records that the cache had caught up when the end was looked up.
+    pub fn finish(&mut self) -> Result<()> {
+        self.checkpoint.caught_up_us = self.surveyed_us;
+        self.flush()
+    }
+
+    /// A second record from one origin, which at-least-once delivery can write, replaces the first.
+    fn store(&mut self, entry: &Entry<'_>, value: &[u8]) -> Result<()> {
+        let origin = entry.origin;
+        self.erase(origin)?;
+        self.places()?.topic(origin).insert(origin.offset, None);
+        self.scratch.clear();
+        self.scratch.extend(origin.encode());
+        self.scratch.extend_from_slice(value);
+        self.batch.schedule(entry.deadline_us, &self.scratch);
+        self.batch_bytes += value.len();
+        self.staged.push(origin);
+        Ok(())
+    }
+
+    fn erase(&mut self, origin: Origin) -> Result<()> {
+        match self.places()?.topic(origin).remove(&origin.offset) {
+            Some(Some(id)) => {
+                self.batch.cancel(id);
+            }
+            // It has no id to cancel it by until the batch is written.
+            Some(None) => {
+                self.flush()?;
+                self.erase(origin)?;
+            }
+            None => {}
+        }
+        Ok(())
+    }
+
+    fn flush(&mut self) -> Result<()> {
+        self.batch.checkpoint(self.checkpoint.encode());
+        let receipt = self.cache.commit(&mut self.batch)?;
+        self.batch_bytes = 0;
+        if let Some(places) = &mut self.places {
+            for (origin, id) in self.staged.drain(..).zip(receipt.ids()) {
+                places.topic(origin).insert(origin.offset, Some(id));
+            }
+        }
+        Ok(())
+    }
+
+    fn places(&mut self) -> Result<&mut Places> {
+        Ok(match &mut self.places {
+            Some(places) => places,
+            none => none.insert(Places::of(&self.cache)?),
+        })
+    }
+}
