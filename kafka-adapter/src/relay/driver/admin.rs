@@ -31,12 +31,19 @@ pub(super) type TopicSettings = BTreeMap<String, String>;
 #[derive(Clone, Debug)]
 pub(super) struct Description {
     pub id: TopicId,
-    /// How many replicas of each partition are in sync. Zero where there is no leader.
-    pub in_sync: Vec<usize>,
+    pub partitions: Vec<Replicas>,
     /// Each is true too if the broker does not say.
     pub may_read: bool,
     pub may_write: bool,
     pub may_read_settings: bool,
+}
+
+/// The replicas of one partition.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Replicas {
+    pub has_leader: bool,
+    pub in_sync: usize,
+    pub all: usize,
 }
 
 /// A client for questions. It sees open transactions, as `read_uncommitted`.
@@ -219,12 +226,10 @@ unsafe fn description(topic: *const rd::rd_kafka_TopicDescription_t) -> Answer<D
         let id = rd::rd_kafka_TopicDescription_topic_id(topic);
         let high = rd::rd_kafka_Uuid_most_significant_bits(id) as u64;
         let low = rd::rd_kafka_Uuid_least_significant_bits(id) as u64;
-        let in_sync = |&partition: &_| {
-            let replicas = list(|len| rd::rd_kafka_TopicPartitionInfo_isr(partition, len)).len();
-            match rd::rd_kafka_TopicPartitionInfo_leader(partition).is_null() {
-                true => 0,
-                false => replicas.max(1),
-            }
+        let replicas = |&partition: &_| Replicas {
+            has_leader: !rd::rd_kafka_TopicPartitionInfo_leader(partition).is_null(),
+            in_sync: list(|len| rd::rd_kafka_TopicPartitionInfo_isr(partition, len)).len(),
+            all: list(|len| rd::rd_kafka_TopicPartitionInfo_replicas(partition, len)).len(),
         };
         let partitions = list(|len| rd::rd_kafka_TopicDescription_partitions(topic, len));
         let allowed =
@@ -233,7 +238,7 @@ unsafe fn description(topic: *const rd::rd_kafka_TopicDescription_t) -> Answer<D
         let may = |operation| allowed.is_empty() || allowed.contains(&operation);
         Ok(Description {
             id: TopicId::from(high) << 64 | TopicId::from(low),
-            in_sync: partitions.iter().map(in_sync).collect(),
+            partitions: partitions.iter().map(replicas).collect(),
             may_read: may(Acl::RD_KAFKA_ACL_OPERATION_READ),
             may_write: may(Acl::RD_KAFKA_ACL_OPERATION_WRITE),
             may_read_settings: may(Acl::RD_KAFKA_ACL_OPERATION_DESCRIBE_CONFIGS),

@@ -10,7 +10,7 @@ use rdkafka::producer::Producer;
 
 use super::admin::{Answer, Description, TopicSettings};
 use super::events::{Event, Postbox};
-use super::topics::{Topics, is_compacted, least_in_sync, number};
+use super::topics::{Topics, is_compacted, number, takes_writes};
 use super::writer::Outlet;
 use crate::relay::machine::{Capacity, Verdict};
 
@@ -64,9 +64,9 @@ fn judge(topics: Topics<'_>, name: &str, answer: Answer<Description>) -> Verdict
     };
     let settings = topic.may_read_settings.then(|| topics.settings(name).ok());
     let settings = settings.flatten().unwrap_or_default();
-    let fewest = topic.in_sync.iter().min();
-    match fewest.is_some_and(|&replicas| replicas >= least_in_sync(&settings)) {
-        true => Verdict::Open(capacity(topic.in_sync.len() as i32, &settings)),
+    let mut partitions = topic.partitions.iter();
+    match partitions.len() > 0 && partitions.all(|replicas| takes_writes(replicas, &settings)) {
+        true => Verdict::Open(capacity(topic.partitions.len() as i32, &settings)),
         false => Verdict::Down,
     }
 }

@@ -157,7 +157,7 @@ impl Surveyor<'_> {
     /// would start in an empty group, and deliver the whole input again.
     fn check_group(&self, layout: &Layout) -> Result<(), Trouble> {
         let (config, old_group) = (self.topics.config, Config::DEFAULT_GROUP_ID);
-        let partitions = 0..layout.input.in_sync.len() as i32;
+        let partitions = 0..layout.input.partitions.len() as i32;
         match committed(self.member, &config.topic, partitions.clone()) {
             Err(cause) if cause.rdkafka_error_code() == Some(Code::GroupAuthorizationFailed) => {
                 let resource = format!("the group {:?}", config.group_id);
@@ -200,7 +200,7 @@ impl Surveyor<'_> {
 
     fn has_state(&self, layout: &Layout) -> KafkaResult<bool> {
         let topic = &self.topics.config.state_topic;
-        for partition in 0..layout.state.in_sync.len() as i32 {
+        for partition in 0..layout.state.partitions.len() as i32 {
             if self.extent(topic, layout.state.id, partition)?.end > 0 {
                 return Ok(true);
             }

@@ -6,7 +6,7 @@ use rdkafka::consumer::Consumer;
 use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
 use tracing::{info, warn};
 
-use super::admin::{Admin, Answer, Description, TopicSettings};
+use super::admin::{Admin, Answer, Description, Replicas, TopicSettings};
 use super::settings::MAX_RECORD_BYTES;
 use crate::Error;
 use crate::relay::Config;
@@ -66,8 +66,8 @@ impl Layout {
     }
 
     pub fn state_takes_writes(&self, partition: i32) -> bool {
-        let in_sync = self.state.in_sync.get(partition as usize);
-        in_sync.is_some_and(|&replicas| replicas >= least_in_sync(&self.state_settings))
+        let replicas = self.state.partitions.get(partition as usize);
+        replicas.is_some_and(|replicas| takes_writes(replicas, &self.state_settings))
     }
 }
 
@@ -105,8 +105,8 @@ impl Topics<'_> {
 
     /// Gives the state topic a partition for each of the input's.
     pub fn grow(self, layout: &Layout) -> Result<(), Trouble> {
-        let (topic, wanted) = (&self.config.state_topic, layout.input.in_sync.len());
-        if layout.state.in_sync.len() >= wanted {
+        let (topic, wanted) = (&self.config.state_topic, layout.input.partitions.len());
+        if layout.state.partitions.len() >= wanted {
             return Ok(());
         }
         info!(topic, partitions = wanted, "adding partitions");
@@ -135,7 +135,7 @@ impl Topics<'_> {
         if let Some((_, operation, topic)) = needs.iter().find(|(may, ..)| !may) {
             return Err(denied(operation, topic));
         }
-        let (inputs, states) = (layout.input.in_sync.len(), layout.state.in_sync.len());
+        let (inputs, states) = (layout.input.partitions.len(), layout.state.partitions.len());
         let policy = layout.state_settings.get("cleanup.policy");
         let life_ms = layout.tombstone_life_ms();
         let problem = if let Some(policy) = policy.filter(|policy| policy.trim() != "compact") {
@@ -227,7 +227,7 @@ impl Topics<'_> {
         let [input, state, _] = found;
         let existing = input.as_ref().or(state.as_ref());
         let partitions = existing.map_or(self.config.partitions.get().into(), |topic| {
-            topic.in_sync.len() as i32
+            topic.partitions.len() as i32
         });
         let roomy = ("max.message.bytes", MAX_RECORD_BYTES.to_string());
         let state_settings = vec![
@@ -296,8 +296,10 @@ pub(super) fn is_compacted(settings: &TopicSettings) -> bool {
     policy.is_some_and(|policy| policy.contains("compact"))
 }
 
-pub(super) fn least_in_sync(settings: &TopicSettings) -> usize {
-    number(settings, "min.insync.replicas").unwrap_or(1)
+/// Kafka never asks for more replicas in sync than there are.
+pub(super) fn takes_writes(replicas: &Replicas, settings: &TopicSettings) -> bool {
+    let least = number(settings, "min.insync.replicas").unwrap_or(0);
+    replicas.has_leader && replicas.in_sync >= least.min(replicas.all)
 }
 
 fn denied(operation: &'static str, topic: &str) -> Error {

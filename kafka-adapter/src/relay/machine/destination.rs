@@ -127,7 +127,9 @@ impl Destination {
         self.lane.push(Reverse(parcel));
     }
 
-    pub fn pop(&mut self) -> Option<Parcel> {
+    /// The first record, unless the clock has stepped back behind its deadline.
+    pub fn pop(&mut self, now_us: u64) -> Option<Parcel> {
+        self.oldest_us().filter(|&due_us| due_us <= now_us)?;
         self.lane.pop().map(|Reverse(parcel)| parcel)
     }
 

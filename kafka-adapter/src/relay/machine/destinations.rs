@@ -52,12 +52,15 @@ impl Destinations {
         open.map(Destination::queued).sum()
     }
 
-    /// Whether a round would find a record.
-    pub fn has_ready(&self, steady_us: u64) -> bool {
-        self.busy().any(|topic| {
-            let takes = topic.open(steady_us).is_some() || topic.on_trial(steady_us).is_some();
-            takes && topic.queued() > 0
-        })
+    /// The earliest deadline among the records that a round could take.
+    pub fn ready_at_us(&self, steady_us: u64) -> Option<u64> {
+        let takes = |topic: &&Destination| {
+            topic.open(steady_us).is_some() || topic.on_trial(steady_us).is_some()
+        };
+        self.busy()
+            .filter(takes)
+            .filter_map(Destination::oldest_us)
+            .min()
     }
 
     pub fn next_check_us(&self) -> Option<u64> {

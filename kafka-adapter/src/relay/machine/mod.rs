@@ -23,6 +23,8 @@ mod protocol;
 mod restore;
 mod round;
 mod settle;
+#[cfg(test)]
+mod tests;
 
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
@@ -291,7 +293,8 @@ impl Machine {
     pub fn next_wake(&self) -> Option<u64> {
         let (time, destinations) = (self.time, &self.destinations);
         let permit_us = self.limiter.as_ref().map_or(0, RateLimiter::next_at_us);
-        let deliveries = destinations.has_ready(time.steady_us).then_some(permit_us);
+        let deliveries = destinations.ready_at_us(time.steady_us);
+        let deliveries = deliveries.map(|due_us| due_us.max(permit_us));
         let chores = self.chores_at_us().map(|at_us| time.wall_at(at_us));
         let round = deliveries.into_iter().chain(chores).min();
         let round = round.zip(self.may_start_at_us());

@@ -160,7 +160,9 @@ impl Machine {
         let lane = self.destinations.get(topic);
         let mut load = Load::default();
         while load.records < most && !draft.room.is_spent() {
-            let Some(parcel) = lane.pop() else { break };
+            let Some(parcel) = lane.pop(self.time.wall_us) else {
+                break;
+            };
             let Some(slot) = self.slots.get(&parcel.partition) else {
                 continue;
             };

@@ -1,0 +1,61 @@
+use super::*;
+
+fn named(value: &str, key: &str, id: &str) -> Message {
+    let record = record(value, "out", SECOND_US);
+    record.with_key(key).with_header(wire::ID, id)
+}
+
+#[test]
+fn only_records_with_an_id_wait_for_input_that_has_not_been_fetched() {
+    let mut rig = Rig::exactly_once();
+    let plain = record("plain", "out", SECOND_US);
+    rig.send([named("cancelled", "k", "a"), named("kept", "k", "b"), plain]);
+    rig.run_for(SECOND_US / 2);
+    rig.fetched_to = 3;
+    rig.send([cancel("a")]);
+    rig.run_for(10 * SECOND_US);
+    assert_eq!(rig.values("out"), ["plain"]);
+    rig.fetched_to = usize::MAX;
+    rig.work();
+    assert_eq!(rig.values("out"), ["plain", "kept"]);
+}
+
+#[test]
+fn a_replacement_needs_the_same_key_whether_or_not_both_come_in_one_round() {
+    for pause_us in [0, SECOND_US / 2] {
+        let mut rig = Rig::exactly_once();
+        rig.send([named("old", "k", "a"), named("other key", "l", "a")]);
+        if pause_us > 0 {
+            rig.run_for(pause_us);
+        }
+        rig.send([named("new", "k", "a")]);
+        rig.run_for(2 * SECOND_US);
+        assert_eq!(rig.values("out"), ["other key", "new"]);
+        assert_eq!(rig.status().replaced, 1);
+    }
+}
+
+#[test]
+fn a_cancel_removes_every_record_with_its_id_in_rounds_of_bounded_size() {
+    let mut rig = Rig::exactly_once();
+    rig.send((0..6_000).map(|n| named("gone", &n.to_string(), "a")));
+    rig.run_for(SECOND_US / 2);
+    rig.send([cancel("a"), named("later", "0", "a")]);
+    rig.run_for(SECOND_US);
+    assert_eq!(rig.values("out"), ["later"]);
+    assert_eq!(rig.status().cancelled, 6_000);
+    assert!(rig.attempts.iter().all(|writes| writes.len() <= 5_001));
+}
+
+#[test]
+fn a_record_that_waits_for_its_destination_can_still_be_cancelled() {
+    let mut rig = Rig::exactly_once();
+    rig.verdicts.insert("out", Verdict::Down);
+    rig.send([named("cancelled", "k", "a"), named("kept", "k", "b")]);
+    rig.run_for(5 * SECOND_US);
+    rig.send([cancel("a")]);
+    rig.work();
+    rig.verdicts.clear();
+    rig.run_for(SECOND_US);
+    assert_eq!(rig.values("out"), ["kept"]);
+}
