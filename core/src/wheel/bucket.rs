@@ -1,14 +1,19 @@
 //! The timers of one slot, stored inline in chunks so that none moves when a bucket grows.
 
 use std::collections::VecDeque;
-use std::mem;
 use std::num::NonZeroU64;
+use std::{iter, mem};
 
 /// A bucket of this many timers cascades. It bounds the work of any one call.
 pub(super) const CROWDED: usize = 16_384;
 
 /// A sweep stops at the first chunk boundary after this many timers.
 const SWEEP_PIECE: usize = 4_096;
+
+const CACHE_LINE_BYTES: usize = 64;
+
+/// How much of a chunk to prefetch before the processor follows by itself.
+const READ_AHEAD_BYTES: usize = 2_048;
 
 pub(super) struct Timer<T> {
     pub deadline_us: u64,
@@ -32,21 +37,28 @@ pub(super) struct Bucket<T> {
 
 impl<T> Default for Bucket<T> {
     fn default() -> Self {
-        Self::with_capacity(0)
+        Self::from(Vec::new())
+    }
+}
+
+impl<T> From<Chunk<T>> for Bucket<T> {
+    fn from(chunk: Chunk<T>) -> Self {
+        let (mut earliest_us, mut latest_us) = (u64::MAX, 0);
+        for timer in &chunk {
+            earliest_us = earliest_us.min(timer.deadline_us);
+            latest_us = latest_us.max(timer.deadline_us);
+        }
+        Self {
+            tail: chunk,
+            sealed: VecDeque::new(),
+            sealed_len: 0,
+            earliest_us,
+            latest_us,
+        }
     }
 }
 
 impl<T> Bucket<T> {
-    pub fn with_capacity(capacity: usize) -> Self {
-        Self {
-            tail: Vec::with_capacity(capacity),
-            sealed: VecDeque::new(),
-            sealed_len: 0,
-            earliest_us: u64::MAX,
-            latest_us: 0,
-        }
-    }
-
     pub fn len(&self) -> usize {
         self.sealed_len + self.tail.len()
     }
@@ -65,14 +77,42 @@ impl<T> Bucket<T> {
         self.len() < CROWDED || (self.is_one_instant() && self.earliest_us == deadline_us)
     }
 
+    /// Adds a timer if that needs no new chunk and it is sure to belong here, in a slot of
+    /// `1 << shift` microseconds.
+    #[inline]
+    pub fn try_push(&mut self, timer: Timer<T>, shift: u32) -> Result<(), Timer<T>> {
+        if self.tail.len() == self.tail.capacity() {
+            return Err(timer);
+        }
+        let deadline_us = timer.deadline_us;
+        if deadline_us > self.latest_us {
+            if !self.can_stretch_to(deadline_us, shift) {
+                return Err(timer);
+            }
+            self.latest_us = deadline_us;
+        } else if deadline_us < self.earliest_us {
+            if !self.can_stretch_to(deadline_us, shift) {
+                return Err(timer);
+            }
+            self.earliest_us = deadline_us;
+        }
+        append(&mut self.tail, timer);
+        Ok(())
+    }
+
+    #[inline]
+    fn can_stretch_to(&self, deadline_us: u64, shift: u32) -> bool {
+        (deadline_us ^ self.earliest_us).unbounded_shr(shift) == 0
+            && (1..CROWDED).contains(&self.len())
+    }
+
     #[inline]
     pub fn push(&mut self, timer: Timer<T>) {
         if self.tail.len() == self.tail.capacity() {
             self.start_chunk();
         }
         self.include(timer.deadline_us);
-        prefetch(self.tail.as_ptr_range().end.wrapping_byte_add(128));
-        self.tail.push(timer);
+        append(&mut self.tail, timer);
     }
 
     /// Puts timers that are all due at `deadline_us` ahead of those in the bucket.
@@ -99,11 +139,11 @@ impl<T> Bucket<T> {
     }
 
     pub fn chunks(&self) -> impl Iterator<Item = &Chunk<T>> {
-        self.sealed.iter().chain([&self.tail])
+        read_ahead(self.sealed.iter().chain([&self.tail]))
     }
 
     pub fn into_chunks(self) -> impl Iterator<Item = Chunk<T>> {
-        self.sealed.into_iter().chain([self.tail])
+        read_ahead(self.sealed.into_iter().chain([self.tail]))
     }
 
     /// Drops the timers that `keep` refuses, and returns how many those were.
@@ -176,6 +216,14 @@ impl<T> Bucket<T> {
     }
 }
 
+/// Adds a timer to a chunk that has room for it.
+#[inline]
+pub(super) fn append<T>(chunk: &mut Chunk<T>, timer: Timer<T>) {
+    let end = chunk.as_ptr_range().end;
+    chunk.push(timer);
+    prefetch(end.wrapping_byte_add(2 * CACHE_LINE_BYTES));
+}
+
 /// Chunks grow with their bucket, so that they are few and yet waste a sixteenth at most.
 /// Keeping to powers of two lets the allocator reuse them.
 fn chunk_capacity(bucket_len: usize) -> usize {
@@ -194,6 +242,19 @@ fn retain<T>(chunk: &mut Chunk<T>, keep: impl Fn(&Timer<T>) -> bool) {
         kept += usize::from(is_kept);
     }
     chunk.truncate(kept);
+}
+
+/// Has the start of each chunk on its way while the one before it is worked on.
+fn read_ahead<T, C: AsRef<[Timer<T>]>>(chunks: impl Iterator<Item = C>) -> impl Iterator<Item = C> {
+    let mut chunks = chunks.peekable();
+    iter::from_fn(move || {
+        let chunk = chunks.next();
+        let next = chunks.peek().map_or(&[][..], AsRef::as_ref);
+        for offset in (0..size_of_val(next).min(READ_AHEAD_BYTES)).step_by(CACHE_LINE_BYTES) {
+            prefetch(next.as_ptr().wrapping_byte_add(offset));
+        }
+        chunk
+    })
 }
 
 /// Asks for memory that is about to be used. Inserts go to more buckets than the processor can

@@ -39,6 +39,11 @@ impl<T> Front<T> {
         self.order.len() - self.next
     }
 
+    #[inline]
+    pub fn is_empty(&self) -> bool {
+        self.next >= self.order.len()
+    }
+
     pub fn capacity(&self) -> usize {
         self.places.capacity()
     }
@@ -55,10 +60,11 @@ impl<T> Front<T> {
     }
 
     #[inline]
-    pub fn take_first(&mut self) -> Option<Timer<T>> {
-        let place = *self.order.get(self.next)?;
+    pub fn take_first_if(&mut self, wanted: impl FnOnce(&Timer<T>) -> bool) -> Option<Timer<T>> {
+        let place = &mut self.places[*self.order.get(self.next)? as usize];
+        let timer = place.take_if(|timer| wanted(timer))?;
         self.next += 1;
-        self.places[place as usize].take()
+        Some(timer)
     }
 
     /// Takes every timer, in order, and leaves a front that covers nothing and owns no memory.
@@ -66,14 +72,14 @@ impl<T> Front<T> {
         let mut old = mem::replace(self, Self::new());
         self.width = old.width;
         let mut timers = Vec::with_capacity(old.len());
-        timers.extend(std::iter::from_fn(|| old.take_first()));
+        timers.extend(std::iter::from_fn(|| old.take_first_if(|_| true)));
         timers
     }
 
-    /// Fills an empty front.
-    pub fn fill(&mut self, bucket: Bucket<T>) {
+    /// Fills an empty front. It will also take new timers up to where the others start, if any do.
+    pub fn fill(&mut self, bucket: Bucket<T>, others_us: Option<u64>) {
         let bounds_us = bucket.earliest_us..=bucket.latest_us;
-        self.end_us = bucket.latest_us;
+        self.end_us = others_us.unwrap_or(bucket.latest_us);
         self.inserts_left = bucket.len() / 8;
         self.next = 0;
         self.places.clear();
@@ -94,8 +100,8 @@ impl<T> Front<T> {
         }
         let order = &mut self.order[self.next..];
         let place = order[0];
-        let ahead = order[1..]
-            .partition_point(|&i| deadline_us(&self.places[i as usize]) <= timer.deadline_us);
+        let is_ahead = |i: u32| deadline_us(&self.places[i as usize]) <= timer.deadline_us;
+        let ahead = partition_point(&order[1..], is_ahead);
         order.copy_within(1..=ahead, 0);
         order[ahead] = place;
         self.places[place as usize] = Some(timer);
@@ -108,7 +114,7 @@ impl<T> Front<T> {
     }
 
     pub fn narrow(&mut self) {
-        self.width = (self.len() / 4).clamp(SHORT, CROWDED);
+        self.width = (self.len() / 4).clamp(SHORT / 2, CROWDED);
     }
 
     /// Lets the next fill be a little wider, and returns the most timers it may have.
@@ -116,6 +122,23 @@ impl<T> Front<T> {
         self.width = (self.width + self.width / 16).min(CROWDED);
         self.width
     }
+}
+
+/// As the slice method, but by quarters. Each probe is two loads in a row, and three can overlap.
+#[inline]
+fn partition_point(order: &[u32], is_ahead: impl Fn(u32) -> bool) -> usize {
+    let (mut start, mut len) = (0, order.len());
+    while len > 3 {
+        let quarter = len / 4;
+        let passed = |n: usize| usize::from(is_ahead(order[start + n * quarter - 1]));
+        start += (passed(1) + passed(2) + passed(3)) * quarter;
+        len -= 3 * quarter;
+    }
+    start
+        + order[start..][..len]
+            .iter()
+            .filter(|&&i| is_ahead(i))
+            .count()
 }
 
 #[inline]

@@ -24,7 +24,7 @@
 //! 3. 0x7390 lies outside that dial. The dial `0x7_··` is put above it, and no timer moves.
 //!    0x7305 follows 0x7390 into slot 3.
 //! 4. `pop(0x7101)` finds the first bucket due, sorts it into the *front*, and returns 0x7101.
-//!    Until then the wheel is as drawn. A new timer due before 0x7107 now joins the front.
+//!    Until then the wheel is as drawn. A new timer due before 0x7140 now joins the front.
 //! 5. Cancelling 0x7390 clears one bit in the set of pending timers. The timer stays where it is
 //!    until it reaches the front, or a *sweep* passes because the dead outnumber the living.
 //!
@@ -63,7 +63,6 @@ use sweep::Sweep;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct TimerKey(u64);
 
-#[allow(dead_code)]
 impl TimerKey {
     /// The key as a number, which is never zero and is below 2^63.
     pub(crate) fn to_bits(self) -> u64 {
@@ -151,7 +150,7 @@ impl<T> Wheel<T> {
             self.insert_in_front(timer);
         } else {
             self.root_earliest_us = self.root_earliest_us.min(deadline_us);
-            self.root.bucket_for(deadline_us).push(timer);
+            self.root.push(timer);
         }
         TimerKey(arrival.get())
     }
@@ -169,7 +168,7 @@ impl<T> Wheel<T> {
     /// ```
     #[inline]
     pub fn cancel(&mut self, key: TimerKey) -> bool {
-        let was_pending = self.pending.remove(key.0);
+        let was_pending = self.pending.cancel(key.0);
         if was_pending {
             self.dead += 1;
             self.reclaim();
@@ -191,24 +190,13 @@ impl<T> Wheel<T> {
     /// ```
     #[inline]
     pub fn pop(&mut self, now_us: u64) -> Option<(u64, T)> {
-        loop {
-            let Some(first) = self.front.first() else {
-                if self.root_earliest_us > now_us || !self.refill_front() {
-                    return None;
-                }
-                continue;
-            };
-            // A cancelled timer goes even before it is due, or it would cause a wake for nothing.
-            if first.deadline_us > now_us && (self.dead == 0 || self.pending.has(first.arrival)) {
-                return None;
-            }
-            let timer = self.front.take_first()?;
-            if self.pending.remove(timer.arrival.get()) {
-                self.reclaim();
-                return Some((timer.deadline_us, timer.value));
-            }
-            self.dead -= 1;
+        if self.dead > 0 || self.front.is_empty() {
+            self.find_first(now_us);
         }
+        let timer = self.front.take_first_if(|t| t.deadline_us <= now_us)?;
+        self.pending.fire(timer.arrival);
+        self.reclaim();
+        Some((timer.deadline_us, timer.value))
     }
 
     /// When to call [`pop`](Self::pop) next, or `None` if no timer is pending.
@@ -257,19 +245,33 @@ impl<T> Wheel<T> {
         }
     }
 
-    /// Sorts the first bucket into the empty front. Returns false if there is no bucket.
+    /// Leaves a pending timer first in the front, or else the front empty and nothing due.
     #[inline(never)]
-    fn refill_front(&mut self) -> bool {
-        let Some(mut bucket) = self.root.take_first(self.front.widen()) else {
-            return false;
-        };
+    fn find_first(&mut self, now_us: u64) {
+        loop {
+            // A cancelled timer goes even before it is due, or it would cause a wake for nothing.
+            let is_dead = |timer: &Timer<T>| !self.pending.has(timer.arrival);
+            while self.dead > 0 && self.front.take_first_if(is_dead).is_some() {
+                self.dead -= 1;
+            }
+            if !self.front.is_empty() || self.root_earliest_us > now_us || self.root.is_empty() {
+                return;
+            }
+            self.refill_front();
+        }
+    }
+
+    /// Sorts the first bucket into the empty front.
+    #[inline(never)]
+    fn refill_front(&mut self) {
+        let mut bucket = self.root.take_first(self.front.widen());
         self.root_earliest_us = self.root.earliest_us();
         // Where few are dead, looking each timer up twice costs more than sorting those few.
         if self.dead > self.len() / 8 {
             self.dead -= bucket.retain(|timer| self.pending.has(timer.arrival));
         }
-        self.front.fill(bucket);
-        true
+        let others_us = (!self.root.is_empty()).then_some(self.root_earliest_us);
+        self.front.fill(bucket, others_us);
     }
 
     /// Puts the front's timers back under the root, and frees its buffers.
@@ -282,7 +284,7 @@ impl<T> Wheel<T> {
         let last = timers.split_off(timers.partition_point(|timer| timer.deadline_us < last_us));
         self.root.bucket_for(last_us).prepend(last_us, last);
         for timer in timers {
-            self.root.bucket_for(timer.deadline_us).push(timer);
+            self.root.push(timer);
         }
         self.root_earliest_us = self.root.earliest_us();
     }

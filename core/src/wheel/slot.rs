@@ -2,7 +2,7 @@
 
 use std::mem;
 
-use super::bucket::{Bucket, Timer};
+use super::bucket::{Bucket, Timer, append};
 use super::sweep::Cursor;
 
 const DIGIT_BITS: u32 = 4;
@@ -14,12 +14,12 @@ const SPARSE: usize = 256;
 pub(super) enum Slot<T> {
     Bucket(Bucket<T>),
     /// Never empty.
-    Dial(Box<Dial<T>>),
+    Dial(Dial<T>),
 }
 
 pub(super) struct Dial<T> {
     pub scale: Scale,
-    pub slots: [Slot<T>; SLOTS],
+    pub slots: Box<[Slot<T>; SLOTS]>,
 }
 
 /// The time that a dial covers: sixteen slots of `1 << shift` microseconds, from `start_us`.
@@ -78,6 +78,31 @@ impl<T> Slot<T> {
         }
     }
 
+    /// Adds a timer behind those that share its deadline.
+    #[inline]
+    pub fn push(&mut self, timer: Timer<T>) {
+        // Follow the digits without checking each dial's range: the bucket at the end knows
+        // whether the deadline is one of its own.
+        let (mut slot, mut shift) = (&mut *self, u64::BITS);
+        let refused = loop {
+            match slot {
+                Self::Dial(dial) => {
+                    shift = dial.scale.shift;
+                    slot = &mut dial.slots[dial.scale.digit(timer.deadline_us)];
+                }
+                Self::Bucket(bucket) => break bucket.try_push(timer, shift),
+            }
+        };
+        if let Err(timer) = refused {
+            self.push_with_care(timer);
+        }
+    }
+
+    #[inline(never)]
+    fn push_with_care(&mut self, timer: Timer<T>) {
+        self.bucket_for(timer.deadline_us).push(timer);
+    }
+
     /// The bucket that a deadline belongs in, with room for it.
     #[inline]
     pub fn bucket_for(&mut self, deadline_us: u64) -> &mut Bucket<T> {
@@ -95,19 +120,22 @@ impl<T> Slot<T> {
     }
 
     /// Takes out the first timers: a bucket of at most `limit`, or a chunk of a single instant.
-    pub fn take_first(&mut self, limit: usize) -> Option<Bucket<T>> {
+    pub fn take_first(&mut self, limit: usize) -> Bucket<T> {
         match self {
-            Self::Bucket(bucket) if bucket.is_empty() => None,
-            Self::Bucket(bucket) if bucket.len() <= limit => Some(mem::take(bucket)),
-            Self::Bucket(bucket) if bucket.is_one_instant() => Some(bucket.split_off_first_chunk()),
+            Self::Bucket(bucket) if bucket.len() <= limit => mem::take(bucket),
+            Self::Bucket(bucket) if bucket.is_one_instant() => bucket.split_off_first_chunk(),
             Self::Bucket(bucket) => {
                 *self = Self::cascade(mem::take(bucket));
                 self.take_first(limit)
             }
             Self::Dial(dial) => {
-                let first = dial.slots.iter_mut().find_map(|s| s.take_first(limit));
-                self.drop_needless_dial();
-                first
+                let slot = dial.slots.iter_mut().find(|slot| !slot.is_empty());
+                let first = slot.map(|slot| slot.take_first(limit));
+                // A dial with one occupied slot stays: it keeps new near timers out of a far bucket.
+                if dial.slots.iter().all(Self::is_empty) {
+                    *self = Self::default();
+                }
+                first.unwrap_or_default()
             }
         }
     }
@@ -162,26 +190,28 @@ impl<T> Slot<T> {
             Self::Dial(dial) => dial.scale.start_us,
         };
         let scale = Scale::covering(own_us, deadline_us);
-        let mut slots: [Self; SLOTS] = Default::default();
+        let mut slots: Box<[Self; SLOTS]> = Default::default();
         slots[scale.digit(own_us)] = mem::take(self);
-        *self = Self::Dial(Box::new(Dial { scale, slots }));
+        *self = Self::Dial(Dial { scale, slots });
     }
 
     /// Deals a bucket out over a new dial. Counting first gives each new bucket one exact chunk.
     fn cascade(bucket: Bucket<T>) -> Self {
         let scale = Scale::covering(bucket.earliest_us, bucket.latest_us);
         let mut counts = [0; SLOTS];
-        for timer in bucket.chunks().flatten() {
-            counts[scale.digit(timer.deadline_us)] += 1;
-        }
-        let mut buckets = counts.map(Bucket::with_capacity);
-        for chunk in bucket.into_chunks() {
+        for chunk in bucket.chunks() {
             for timer in chunk {
-                buckets[scale.digit(timer.deadline_us)].push(timer);
+                counts[scale.digit(timer.deadline_us)] += 1;
             }
         }
-        let slots = buckets.map(Self::Bucket);
-        Self::Dial(Box::new(Dial { scale, slots }))
+        let mut chunks = counts.map(Vec::with_capacity);
+        for chunk in bucket.into_chunks() {
+            for timer in chunk {
+                append(&mut chunks[scale.digit(timer.deadline_us)], timer);
+            }
+        }
+        let slots = Box::new(chunks.map(|chunk| Self::Bucket(chunk.into())));
+        Self::Dial(Dial { scale, slots })
     }
 
     /// Replaces a dial that no longer tells timers apart by its only occupied slot, if any.
@@ -203,13 +233,13 @@ impl<T> Slot<T> {
         if len >= SPARSE {
             return;
         }
-        let mut merged = Bucket::with_capacity(len);
-        for slot in &mut dial.slots {
+        let mut merged = Vec::with_capacity(len);
+        for slot in dial.slots.iter_mut() {
             if let Self::Bucket(bucket) = mem::take(slot) {
-                bucket.into_chunks().flatten().for_each(|t| merged.push(t));
+                merged.extend(bucket.into_chunks().flatten());
             }
         }
-        *self = Self::Bucket(merged);
+        *self = Self::Bucket(merged.into());
     }
 }
 

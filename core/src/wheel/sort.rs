@@ -39,7 +39,9 @@ pub(super) fn sort_indexes<I>(
         let rank = (key(item) - least) >> unranked_bits;
         (rank as u32) << index_bits | index as u32
     }));
-    if !order.is_sorted() {
+    if order.is_sorted_by(|a, b| a > b) {
+        order.reverse();
+    } else if !order.is_sorted() {
         sort_by_two_digits(order, index_bits, digit_bits);
     }
     if unranked_bits > 0 {

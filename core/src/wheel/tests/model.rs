@@ -109,7 +109,7 @@ impl History<'_> {
         let in_front = self.wheel.front.covers(deadline_us);
         let key = self.wheel.insert(deadline_us, self.arrivals);
         self.reached.inserts_in_front += usize::from(in_front);
-        self.reached.overrun_fronts += usize::from(in_front && self.wheel.front.len() == 0);
+        self.reached.overrun_fronts += usize::from(in_front && self.wheel.front.is_empty());
         self.model.insert((deadline_us, self.arrivals), key);
         self.issued.push(((deadline_us, self.arrivals), key));
     }
