@@ -1,7 +1,5 @@
 //! Changes that happen together or not at all, and what came of them.
 
-use std::ops::Range;
-
 use super::op::{Amend, MAX_KEY_BYTES, Op, Schedule, Standing};
 use super::record::{Lease, Ticket};
 use crate::wal::{self, Location, MAX_BATCH_BYTES};
@@ -67,7 +65,8 @@ pub(super) enum Intent {
 pub(super) struct Tally {
     changes: usize,
     pub schedules: u64,
-    pub amendments: u64,
+    /// For each amendment, how many schedules precede it. Both draw numbers, in one sequence.
+    pub amendments: Vec<u64>,
     pub key_bytes: u64,
     pub largest_payload_bytes: usize,
     pub earliest_us: Option<u64>,
@@ -155,7 +154,7 @@ impl Batch {
 
     pub(super) fn amend(&mut self, intent: Intent, deadline_us: u64) {
         self.intents.push(intent);
-        self.tally.amendments += 1;
+        self.tally.amendments.push(self.tally.schedules);
         self.note_deadline(deadline_us);
         let amend = Amend {
             id: Id::NONE,
@@ -205,15 +204,21 @@ impl Batch {
 /// What came of a [`Batch`].
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Receipt {
-    pub(super) ids: Range<u64>,
+    pub(super) first_number: u64,
+    pub(super) schedules: u64,
+    /// As in [`Tally`].
+    pub(super) amendments: Vec<u64>,
     pub(super) found: Vec<Found>,
 }
 
 impl Receipt {
     /// The ids of the records that the batch scheduled, in order.
     pub fn ids(&self) -> impl ExactSizeIterator<Item = Id> + DoubleEndedIterator + use<> {
-        let Range { start, end } = self.ids;
-        (0..(end - start) as usize).map(move |nth| Id(start + nth as u64))
+        let (first, amendments) = (self.first_number, self.amendments.clone());
+        (0..self.schedules as usize).map(move |nth| {
+            let skipped = amendments.partition_point(|&schedules| schedules <= nth as u64);
+            Id(first + (nth + skipped) as u64)
+        })
     }
 
     /// What each keyed schedule, reschedule and cancel of the batch met, in order.

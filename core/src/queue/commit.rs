@@ -3,10 +3,11 @@
 use super::batch::{Intent, Tally};
 use super::index::Turns;
 use super::ledger::Ledger;
-use super::op::{self, Amend, Op, REMOVAL_BYTES, Standing};
-use super::{Batch, Queue, Receipt};
+use super::op::{Op, REMOVAL_BYTES};
+use super::settle::settle;
+use super::{Batch, Found, Queue, Receipt};
 use crate::wal::{self, Location};
-use crate::{Error, Id, Result};
+use crate::{Error, Result};
 
 /// How many ids one sync sets aside. A restart skips the rest of them.
 pub(super) const ID_BLOCK: u64 = 1 << 32;
@@ -51,10 +52,10 @@ impl Queue {
         if batch.is_empty() {
             return Ok(Receipt::default());
         }
-        let numbers = batch.tally.schedules + batch.tally.amendments;
+        let numbers = batch.tally.schedules + batch.tally.amendments.len() as u64;
         self.set_ids_aside(&mut writer, numbers)?;
         let first = writer.next_number;
-        self.settle(batch, first)?;
+        settle(&self.index, batch, first)?;
         let headroom_bytes = match numbers {
             0 => 0,
             _ => self.headroom_bytes(&writer.ledger, &batch.tally, batch.size_bytes()),
@@ -71,7 +72,9 @@ impl Queue {
         index.step().lineup.set_fence(None);
         index.finish();
         Ok(Receipt {
-            ids: first..first + batch.tally.schedules,
+            first_number: first,
+            schedules: batch.tally.schedules,
+            amendments: std::mem::take(&mut batch.tally.amendments),
             found,
         })
     }
@@ -88,36 +91,6 @@ impl Queue {
             self.log.append(&mut writer.scratch, headroom_bytes)?;
             self.log.sync()?;
             writer.ledger.id_limit = limit;
-        }
-        Ok(())
-    }
-
-    /// Fills in the ids of new records from `first` on, and points each removal and amendment at
-    /// its record, or at none if its lease is spent.
-    fn settle(&self, batch: &mut Batch, first: u64) -> Result<()> {
-        let (mut ids, mut arrivals) = (first.., first + batch.tally.schedules..);
-        let mut intents = batch.intents.iter().copied();
-        let mut index = Turns::new(&self.index);
-        for body in batch.entries.bodies_mut() {
-            match Op::decode(body) {
-                Some(Op::Schedule(_)) => op::set_id(body, Id(ids.next().expect("endless"))),
-                Some(Op::Remove(_)) => {
-                    let intent = intents.next().expect("one for each");
-                    op::set_id(body, addressee(&mut index, intent));
-                }
-                Some(Op::Amend(Amend { standing, .. })) => {
-                    let intent = intents.next().expect("one for each");
-                    let moved = Standing {
-                        arrival: arrivals.next().expect("endless"),
-                        ..standing
-                    };
-                    match amendment(&mut index, intent, moved)? {
-                        Some(amend) => body.copy_from_slice(&amend.encode()),
-                        None => op::set_id(body, Id::NONE),
-                    }
-                }
-                _ => {}
-            }
         }
         Ok(())
     }
@@ -157,48 +130,12 @@ fn removal_bytes(ledger: &Ledger, records: u64) -> u64 {
     (records + SPARE_ENTRIES) * REMOVAL_BYTES + ledger.keys.bytes() + 2 * checkpoint_bytes
 }
 
-fn addressee(index: &mut Turns<'_>, intent: Intent) -> Id {
-    match intent {
-        Intent::Cancel(id) | Intent::Reschedule(id) => id,
-        Intent::Ack(id, ticket)
-        | Intent::Retry(id, ticket)
-        | Intent::Abandon { id, ticket, .. } => {
-            let is_held = index.step().is_in_hand(id, ticket);
-            index.pause();
-            if is_held { id } else { Id::NONE }
-        }
-    }
-}
-
-fn amendment(index: &mut Turns<'_>, intent: Intent, moved: Standing) -> wal::Result<Option<Amend>> {
-    let id = addressee(index, intent);
-    let stored = index.step().find(id);
-    index.pause();
-    let Some(stored) = stored.transpose()? else {
-        return Ok(None);
-    };
-    let origin = stored.location;
-    let before = stored.load()?.standing;
-    let next_attempt = before.attempt.saturating_add(1);
-    let (place, attempt) = match intent {
-        Intent::Retry(..) => (moved, next_attempt),
-        Intent::Abandon { .. } => (before, next_attempt),
-        _ => (moved, before.attempt),
-    };
-    let standing = Standing { attempt, ..place };
-    Ok(Some(Amend {
-        id,
-        standing,
-        origin,
-    }))
-}
-
 fn apply(
     ledger: &mut Ledger,
     index: &mut Turns<'_>,
     batch: &mut Batch,
     mut at: Location,
-) -> Vec<super::Found> {
+) -> Vec<Found> {
     let mut intents = batch.intents.iter();
     let mut found = Vec::new();
     for body in batch.entries.bodies_mut() {

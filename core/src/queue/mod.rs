@@ -23,6 +23,7 @@ mod offline;
 mod op;
 mod record;
 mod replay;
+mod settle;
 mod shelf;
 mod table;
 
