@@ -1,0 +1,121 @@
+//! A disk that fails once, or fills, under a scheduler.
+
+use std::sync::Arc;
+use std::time::{Duration, UNIX_EPOCH};
+
+use tourbillon::wal::{self, Storage};
+use tourbillon::{Batch, Error, Queue, Scheduler};
+use tourbillon_tests::wait_until;
+
+use crate::crashes::small_segments;
+use crate::faulty_disk::FaultyDisk;
+
+fn open(disk: &FaultyDisk) -> Queue {
+    Queue::open_on(Arc::new(disk.clone()), small_segments()).unwrap()
+}
+
+fn confirm(queue: &Queue, payloads: &[&str]) -> Result<(), Error> {
+    let mut batch = Batch::new();
+    payloads
+        .iter()
+        .for_each(|payload| batch.schedule(1, payload));
+    queue.commit(&mut batch).and_then(|_| queue.sync())
+}
+
+fn payloads(storage: Arc<dyn Storage>) -> Vec<String> {
+    let queue = Queue::open_on(storage, small_segments()).unwrap();
+    let records = queue.records().map(Result::unwrap);
+    records
+        .map(|record| String::from_utf8_lossy(record.payload()).into())
+        .collect()
+}
+
+#[test]
+fn nothing_confirmed_hides_behind_a_write_that_failed_half_way() {
+    let disk = FaultyDisk::default();
+    let queue = open(&disk);
+    confirm(&queue, &["before"]).unwrap();
+    disk.faults().tear_next_write = true;
+    confirm(&queue, &["torn!"; 9]).unwrap_err();
+    confirm(&queue, &["after"]).unwrap();
+    assert_eq!(queue.len(), 2);
+    assert_eq!(payloads(disk.after_power_cut()), ["before", "after"]);
+}
+
+#[test]
+fn a_failed_sync_stops_all_work_and_reopening_leaves_no_hole() {
+    let disk = FaultyDisk::default();
+    let queue = open(&disk);
+    confirm(&queue, &["before"]).unwrap();
+    disk.faults().fail_next_sync = true;
+    confirm(&queue, &["in doubt"]).unwrap_err();
+    for refused in [
+        queue.sync(),
+        confirm(&queue, &["refused"]),
+        queue.pop(1).map(drop),
+        queue.close(),
+    ] {
+        assert!(
+            matches!(refused, Err(Error::Log(wal::Error::Poisoned(_)))),
+            "{refused:?}"
+        );
+    }
+
+    let queue = open(&disk);
+    confirm(&queue, &["after"]).unwrap();
+    assert_eq!(
+        payloads(disk.after_power_cut()),
+        ["before", "in doubt", "after"]
+    );
+}
+
+#[test]
+fn a_full_disk_is_an_error_until_draining_frees_it() {
+    let disk = FaultyDisk::default();
+    disk.faults().capacity_bytes = Some(8 << 20);
+    let open = || {
+        Scheduler::builder()
+            .open_on(Arc::new(disk.clone()))
+            .unwrap()
+    };
+    for _ in 0..3 {
+        let scheduler = open();
+        let fill = || scheduler.schedule_batch([(UNIX_EPOCH, [7; 10_000]); 4]);
+        let refusal = std::iter::repeat_with(fill).find_map(Result::err).unwrap();
+        assert!(
+            matches!(refusal, Error::Log(wal::Error::DiskFull { .. })),
+            "{refusal}"
+        );
+        let confirmed = scheduler.len();
+        assert!(confirmed > 250, "{confirmed}");
+        drop(scheduler);
+
+        let scheduler = open();
+        for _ in 0..confirmed {
+            let delivery = scheduler.try_recv().unwrap().unwrap();
+            assert_eq!(delivery.payload(), [7; 10_000]);
+            delivery.ack().unwrap();
+        }
+        assert!(scheduler.is_empty());
+    }
+}
+
+#[test]
+fn changes_are_on_disk_when_they_return_and_acknowledgements_follow_unasked() {
+    let disk = FaultyDisk::default();
+    let scheduler = Scheduler::builder()
+        .segment_bytes(4096)
+        .open_on(Arc::new(disk.clone()))
+        .unwrap();
+    scheduler.schedule_at(UNIX_EPOCH, "acked").unwrap();
+    let id =
+        futures::executor::block_on(scheduler.schedule_after_async(Duration::MAX, "cancelled"));
+    assert_eq!(payloads(disk.after_power_cut()), ["acked", "cancelled"]);
+    scheduler.cancel(id.unwrap()).unwrap();
+    assert_eq!(payloads(disk.after_power_cut()), ["acked"]);
+
+    scheduler.recv().unwrap().ack().unwrap();
+    wait_until("the acknowledgement to be synced", || {
+        payloads(disk.after_power_cut()).is_empty()
+    });
+}
