@@ -45,6 +45,9 @@ pub enum Waiting {
     Precise,
     /// Sleeping this long whenever nothing is due, as a poller does.
     Polling(Duration),
+    /// Reading the clock over and over: the best that anything can do.
+    #[cfg(feature = "peers")]
+    Spinning,
 }
 
 /// The usual timer thread: a `BinaryHeap` of deadlines behind a mutex.
@@ -73,10 +76,18 @@ impl HeapTimer {
             let left = heap.peek().map_or(Duration::MAX, |head| until(head.0));
             if left.is_zero() {
                 return heap.pop().expect("the head is due").0;
-            } else if let Waiting::Polling(period) = self.waiting {
-                MutexGuard::unlocked(&mut heap, || thread::sleep(period));
-            } else {
-                self.new_head.wait_for(&mut heap, left);
+            }
+            match self.waiting {
+                Waiting::Polling(period) => {
+                    MutexGuard::unlocked(&mut heap, || thread::sleep(period));
+                }
+                #[cfg(feature = "peers")]
+                Waiting::Spinning => MutexGuard::unlocked(&mut heap, || {
+                    // No new record is due this soon, so there is no need to watch for one.
+                    let end = std::time::Instant::now() + left.min(Duration::from_millis(1));
+                    while std::time::Instant::now() < end {}
+                }),
+                _ => _ = self.new_head.wait_for(&mut heap, left),
             }
         }
     }

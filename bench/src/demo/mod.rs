@@ -1,6 +1,7 @@
 //! The default run: records go through the real log on the real clock, and each is accounted for.
 
 mod audit;
+mod bars;
 mod settings;
 mod traffic;
 

@@ -6,10 +6,10 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
-use indicatif::{MultiProgress, ProgressBar, ProgressFinish, ProgressStyle};
 use tourbillon::{Scheduler, from_micros};
 
 use super::audit::{Sighting, digest};
+use super::bars::Bars;
 use crate::clock::{now_ns, now_us, sleep_until};
 use crate::workload::{Payloads, SECOND_US};
 
@@ -65,11 +65,10 @@ impl Traffic {
             });
             let receiver =
                 scope.spawn(|| receive(scheduler, &mut received, self.delays_us.len(), &progress));
-            let bars = self.bars();
+            let mut bars = Bars::new(self.delays_us.len());
             while !receiver.is_finished() {
                 thread::sleep(REDRAW_EVERY);
-                bars[0].set_position(progress.sent.load(Relaxed) as u64);
-                bars[1].set_position(progress.received.load(Relaxed) as u64);
+                bars.show([&progress.sent, &progress.received].map(|count| count.load(Relaxed)));
                 if sender.is_finished() && now_us() > start_us + length_us {
                     progress.over.store(true, Release);
                 }
@@ -137,17 +136,6 @@ impl Traffic {
             records,
             elapsed: start.elapsed(),
             busy,
-        })
-    }
-
-    /// Drawn only on a terminal, and cleared when dropped.
-    fn bars(&self) -> [ProgressBar; 2] {
-        let template = "{prefix:>11} {bar:40} {human_pos:>11} of {human_len}";
-        let style = ProgressStyle::with_template(template).expect("the template is valid");
-        let bars = MultiProgress::new();
-        ["scheduled", "delivered"].map(|name| {
-            let bar = ProgressBar::new(self.delays_us.len() as u64).with_style(style.clone());
-            bars.add(bar.with_prefix(name).with_finish(ProgressFinish::AndClear))
         })
     }
 }

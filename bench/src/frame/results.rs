@@ -21,7 +21,7 @@ pub struct Results {
 }
 
 impl Results {
-    /// Reads files that `--json` wrote. A later file's row or plot replaces an earlier one's.
+    /// Reads files that `--json` wrote. A later file's case or plot replaces an earlier one's.
     ///
     /// # Errors
     /// If a file cannot be read or holds something else.
@@ -40,9 +40,17 @@ impl Results {
     fn merge(&mut self, later: Self) {
         self.quick |= later.quick;
         put(&mut self.machines, later.machines, Machine::eq);
-        put(&mut self.rows, later.rows, |a, b| {
-            (&a.run, &a.case, &a.path) == (&b.run, &b.case, &b.path)
-        });
+        let same_case = |a: &Row, b: &Row| (&a.run, &a.case) == (&b.run, &b.case);
+        for case in later.rows.chunk_by(same_case) {
+            let is_earlier = |row: &Row| same_case(row, &case[0]);
+            let place = self
+                .rows
+                .iter()
+                .position(is_earlier)
+                .unwrap_or(self.rows.len());
+            self.rows.retain(|row| !is_earlier(row));
+            self.rows.splice(place..place, case.iter().cloned());
+        }
         put(&mut self.plots, later.plots, |a, b| a.title() == b.title());
     }
 
@@ -75,5 +83,30 @@ fn put<T>(items: &mut Vec<T>, later: Vec<T>, same: impl Fn(&T, &T) -> bool) {
             Some(earlier) => *earlier = item,
             None => items.push(item),
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::frame::Unit;
+
+    fn results(rows: &[(&str, &str)]) -> Results {
+        let rows = rows.iter().map(|&(case, path)| {
+            let mut row = Row::new(path, Unit::Count, 1.0);
+            row.case = case.into();
+            row
+        });
+        Results {
+            rows: rows.collect(),
+            ..Results::default()
+        }
+    }
+
+    #[test]
+    fn a_later_case_takes_the_place_of_all_its_earlier_rows() {
+        let mut all = results(&[("a", "old"), ("a", "older"), ("b", "kept")]);
+        all.merge(results(&[("c", "added"), ("a", "new")]));
+        assert_eq!(all, results(&[("a", "new"), ("b", "kept"), ("c", "added")]));
     }
 }

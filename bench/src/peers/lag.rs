@@ -69,13 +69,15 @@ fn spinning(suite: &mut Suite) -> Result<()> {
     let dir = suite.scratch()?;
     let scheduler = Scheduler::builder().wait(Wait::Spin).open(dir.path())?;
     ours::fill(&scheduler, &backlog)?;
-    let race = Flow::standard(suite).race(suite, &[(ours::NAME, &scheduler)])?;
-    let row = |percentile: &str, lag_ns| {
+    let bare = HeapTimer::new(&[], Waiting::Spinning);
+    let race =
+        Flow::standard(suite).race(suite, &[(ours::NAME, &scheduler), ("bare spin", &bare)])?;
+    let row = |percentile: &str, lag_ns: fn(&Lagged) -> f64| {
         let path = format!("Extra lag when spinning, {percentile}, 100k/s, {pending}");
-        Row::new(path, Unit::Nanoseconds, lag_ns)
+        Row::new(path, Unit::Nanoseconds, lag_ns(&race[0])).beside(race[1].name, lag_ns(&race[1]))
     };
-    suite.add(row("p50", race[0].p50_ns));
-    suite.add(row("p99", race[0].p99_ns).goal(Goal::Reach(10_000.0)));
+    suite.add(row("p50", |timer| timer.p50_ns));
+    suite.add(row("p99", |timer| timer.p99_ns).goal(Goal::Reach(10_000.0)));
     suite.plot(flow::plot(
         format!("Extra lag when spinning, {pending}"),
         race,

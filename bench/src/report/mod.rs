@@ -43,7 +43,7 @@ fn file_name(title: &str) -> String {
 
 #[derive(Debug, clap::Args)]
 pub struct Table {
-    /// What --json saved. A later file's row replaces an earlier one's
+    /// What --json saved. A later file's case replaces an earlier one's
     #[arg(value_name = "FILE", required = true)]
     from: Vec<PathBuf>,
     /// Add a table of the figures that have no goal

@@ -8,15 +8,15 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 use std::{fs, thread};
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use tourbillon::Scheduler;
 
 use crate::bare::{HeapTimer, Waiting};
 use crate::clock::{now_us, sleep_until};
 use crate::flow::{self, Flow};
 use crate::frame::{Goal, Plot, Row, Suite, Unit, format_count, format_ns};
-use crate::ours;
 use crate::workload::{SECOND_US, Workload};
+use crate::{footprint, ours};
 
 /// Garbage comes as one synced batch of this many records of 4 KiB, which are then cancelled.
 const GARBAGE_RECORDS: usize = 64;
@@ -34,11 +34,7 @@ fn busy(suite: &mut Suite) -> Result<()> {
     let dir = suite.scratch()?;
     let scheduler = Scheduler::open(dir.path())?;
     ours::fill(&scheduler, &backlog)?;
-    // Compaction starts once the dead outweigh the living, and then has the backlog to move.
-    let first = files(dir.path())?;
-    while files(dir.path())?.is_superset(&first) {
-        litter(&scheduler, &garbage)?;
-    }
+    litter_until_compacting(&scheduler, dir.path(), &garbage)?;
 
     let before = files(dir.path())?;
     let bare = HeapTimer::new(&[], Waiting::Precise);
@@ -67,6 +63,16 @@ fn busy(suite: &mut Suite) -> Result<()> {
         format!("Extra lag at 100k records/s, {load}"),
         race,
     ));
+    Ok(())
+}
+
+/// Compaction waits for enough dead bytes, and then has the whole backlog to move.
+fn litter_until_compacting(scheduler: &Scheduler, dir: &Path, garbage: &Workload) -> Result<()> {
+    let first = files(dir)?;
+    while files(dir)?.is_superset(&first) {
+        ensure!(footprint::disk_bytes(dir)? < 4e9, "compaction never began");
+        litter(scheduler, garbage)?;
+    }
     Ok(())
 }
 
