@@ -41,6 +41,7 @@ fi
 workspace=(--manifest-path "$root/Cargo.toml" --workspace)
 cargo build "${workspace[@]}" --bins --tests
 broker=$target/debug/broker
+export TOURBILLON_BIN=${TOURBILLON_BIN:-$target/debug/tourbillon}
 
 case "${1:-}" in
   --serve) exec "$broker" --full-speed ;;

@@ -4,12 +4,14 @@
 //! marked `#[ignore = "needs a broker: run tests/kafka.sh"]`. A test that stops a broker or signs
 //! in to one starts a [`Broker`] of its own. Everything here panics on failure.
 
+mod binary;
 mod broker;
 mod java;
 mod kafka;
 mod process;
 mod wait;
 
+pub use binary::{RelayProcess, relay_command, tourbillon};
 pub use broker::{Broker, BrokerOptions, PASSWORD, USER};
 pub use java::java;
 pub use kafka::{Isolation, Kafka, Seen, unique};

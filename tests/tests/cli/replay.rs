@@ -1,0 +1,100 @@
+use tourbillon_kafka::{Message, wire};
+use tourbillon_tests::Isolation;
+
+use crate::fixture::{Finish, Mock, command, delayed};
+
+fn mock_with(topics: &[(&str, i32)]) -> Mock {
+    let mock = Mock::start();
+    for &(topic, partitions) in topics {
+        mock.cluster.create_topic(topic, partitions, 1).unwrap();
+    }
+    mock
+}
+
+fn dead(original: &Message, topic: &str, partition: i32) -> Message {
+    (original.clone())
+        .with_header("kafka_dlt-original-topic", topic)
+        .with_header("kafka_dlt-original-partition", partition.to_be_bytes())
+        .with_header("kafka_dlt-exception-message", "it broke\x1b[2J")
+}
+
+#[test]
+fn a_dead_letter_returns_to_its_partition_as_it_was_and_only_once() {
+    let mock = mock_with(&[("orders", 3), ("orders-dlt", 2)]);
+    let original = Message::new("v").with_key("k").with_header("trace", "1");
+    mock.produce("orders-dlt", Some(1), [dead(&original, "orders", 2)]);
+
+    let replay = |flags| command(&mock, &format!("replay orders-dlt {flags}")).succeeds();
+    assert_eq!(replay(""), "Replayed 1 record from orders-dlt.\n");
+    assert_eq!(replay(""), "Replayed 0 records from orders-dlt.\n");
+    let returned = mock.read_all("orders", Isolation::Committed);
+    assert_eq!(returned.len(), 1);
+    assert_eq!(
+        (returned[0].partition, &returned[0].message),
+        (2, &original)
+    );
+
+    assert_eq!(
+        replay("--all --to timebridge"),
+        "Replayed 1 record from orders-dlt.\n"
+    );
+    assert_eq!(mock.read("timebridge", 1)[0].message, original);
+}
+
+#[test]
+fn an_error_record_returns_to_the_input_that_its_topic_is_named_after() {
+    let mock = mock_with(&[("jobs", 1), ("jobs-errors", 1)]);
+    let original = delayed("v", "orders", "5m");
+    mock.produce(
+        "jobs-errors",
+        None,
+        [original.clone().with_header(wire::ERROR, "no topic")],
+    );
+    command(&mock, "replay jobs-errors").succeeds();
+    assert_eq!(mock.read("jobs", 1)[0].message, original);
+    command(&mock, "replay jobs-errors --all --kafka-topic timebridge").succeeds();
+    assert_eq!(mock.read("timebridge", 1)[0].message, original);
+}
+
+#[test]
+fn a_dry_run_shows_each_record_and_changes_nothing() {
+    let mock = mock_with(&[("orders", 1), ("orders-dlt", 1)]);
+    mock.produce(
+        "orders-dlt",
+        None,
+        [dead(&Message::new("v").with_key("k"), "orders", 0)],
+    );
+    let expected = "PARTITION  OFFSET  KEY  TO      CAUSE\n\
+                    0          0       k    orders  it broke\\u{1b}[2J\n\
+                    Would replay 1 record from orders-dlt.\n";
+    assert_eq!(
+        command(&mock, "replay orders-dlt --dry-run").succeeds(),
+        expected
+    );
+    assert_eq!(mock.read_all("orders", Isolation::Committed), []);
+    assert_eq!(mock.committed("tourbillon-replay", "orders-dlt", 0), None);
+}
+
+#[test]
+fn a_replay_that_feeds_its_own_topic_stops_at_the_end_it_first_saw() {
+    let mock = mock_with(&[("loop", 1)]);
+    mock.produce("loop", None, vec![dead(&Message::new("v"), "loop", 0); 500]);
+    assert_eq!(
+        command(&mock, "replay loop").succeeds(),
+        "Replayed 500 records from loop.\n"
+    );
+    assert_eq!(mock.read_all("loop", Isolation::Committed).len(), 1_000);
+}
+
+#[test]
+fn a_record_with_no_origin_is_reported_and_holds_up_no_other() {
+    let mock = mock_with(&[("orders", 1), ("orders-dlt", 1)]);
+    let from_a_partition_that_is_gone = dead(&Message::new("v"), "orders", 7);
+    mock.produce(
+        "orders-dlt",
+        None,
+        [Message::new("stray"), from_a_partition_that_is_gone],
+    );
+    command(&mock, "replay orders-dlt").fails(1, "skipped partition 0, offset 0: no header");
+    assert_eq!(mock.read("orders", 1)[0].text(), "v");
+}
