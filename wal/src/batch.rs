@@ -31,6 +31,11 @@ impl Batch {
         }
     }
 
+    /// Makes room for `bytes` more, headers included.
+    pub fn reserve(&mut self, bytes: usize) {
+        self.bytes.reserve(bytes);
+    }
+
     /// The bodies in order, open to changes such as stamping a sequence number.
     #[inline]
     pub fn bodies_mut(&mut self) -> impl Iterator<Item = &mut [u8]> {

@@ -74,6 +74,13 @@ pub(super) struct Tally {
     pub refusal: Option<Error>,
 }
 
+impl Tally {
+    /// How many ids and arrival numbers the batch draws.
+    pub fn numbers(&self) -> u64 {
+        self.schedules + self.amendments.len() as u64
+    }
+}
+
 impl Batch {
     /// An empty batch.
     pub fn new() -> Self {
@@ -145,6 +152,12 @@ impl Batch {
         self.entries.clear();
         self.intents.clear();
         self.tally = Tally::default();
+    }
+
+    /// Makes room for `count` more changes of the size of those it has, within reason.
+    pub(crate) fn reserve(&mut self, count: usize) {
+        let bytes = count.saturating_mul(self.size_bytes() / self.len().max(1));
+        self.entries.reserve(bytes.min(16 << 20));
     }
 
     /// Whether it has passed a limit, so that adding more is pointless.

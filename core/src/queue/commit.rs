@@ -22,6 +22,12 @@ pub(super) struct Writer {
     pub scratch: wal::Batch,
 }
 
+impl Writer {
+    fn has_set_aside(&self, count: u64) -> bool {
+        count == 0 || self.next_number.saturating_add(count) <= self.ledger.id_limit
+    }
+}
+
 impl Queue {
     /// Makes a batch's changes, all or none, and empties it.
     ///
@@ -32,13 +38,7 @@ impl Queue {
     /// If a limit is passed, there is [no room](Error::is_full), or the log fails. Nothing is changed
     /// then, and the batch keeps its contents. A batch that only removes records always has room.
     pub fn commit(&self, batch: &mut Batch) -> Result<Receipt> {
-        let (bytes, limit_bytes) = (batch.tally.largest_payload_bytes, self.max_payload_bytes);
-        if bytes > limit_bytes {
-            return Err(Error::PayloadTooLarge { bytes, limit_bytes });
-        }
-        if let Some(refusal) = &batch.tally.refusal {
-            return Err(refusal.clone());
-        }
+        self.check_limits(batch)?;
         let mut committed = self.try_commit(batch);
         while committed.as_ref().is_err_and(Error::is_full) && self.free_a_segment()? {
             committed = self.try_commit(batch);
@@ -46,14 +46,40 @@ impl Queue {
         committed.inspect(|_| batch.clear())
     }
 
+    /// Commits only if that takes no sync, no new file, no long copy and no wait for another writer.
+    pub(crate) fn commit_if_quick(&self, batch: &mut Batch) -> Option<Result<Receipt>> {
+        let mut writer = self.writer.try_lock()?;
+        let batch_bytes = batch.size_bytes() as u64;
+        let headroom_bytes = self.headroom_bytes(&writer.ledger, &batch.tally, batch.size_bytes());
+        let is_quick = batch_bytes <= self.piece_bytes()
+            && writer.has_set_aside(batch.tally.numbers())
+            && self.log.has_room(batch_bytes, headroom_bytes)
+            && self.check_limits(batch).is_ok();
+        is_quick.then(|| {
+            self.commit_as(&mut writer, batch)
+                .inspect(|_| batch.clear())
+        })
+    }
+
+    fn check_limits(&self, batch: &Batch) -> Result<()> {
+        let (bytes, limit_bytes) = (batch.tally.largest_payload_bytes, self.max_payload_bytes);
+        if bytes > limit_bytes {
+            return Err(Error::PayloadTooLarge { bytes, limit_bytes });
+        }
+        batch.tally.refusal.clone().map_or(Ok(()), Err)
+    }
+
     pub(super) fn try_commit(&self, batch: &mut Batch) -> Result<Receipt> {
-        let mut writer = self.writer.lock();
+        self.commit_as(&mut self.writer.lock(), batch)
+    }
+
+    fn commit_as(&self, writer: &mut Writer, batch: &mut Batch) -> Result<Receipt> {
         self.log.check()?;
         if batch.is_empty() {
             return Ok(Receipt::default());
         }
-        let numbers = batch.tally.schedules + batch.tally.amendments.len() as u64;
-        self.set_ids_aside(&mut writer, numbers)?;
+        let numbers = batch.tally.numbers();
+        self.set_ids_aside(writer, numbers)?;
         let first = writer.next_number;
         settle(&self.index, batch, first)?;
         let headroom_bytes = match numbers {
@@ -82,8 +108,8 @@ impl Queue {
     /// An id may be given out before its record is synced, so the disk first has to know that it
     /// might be. Otherwise a power cut would let it be given out again.
     #[inline]
-    pub(super) fn set_ids_aside(&self, writer: &mut Writer, count: u64) -> Result<()> {
-        if count > 0 && writer.next_number.saturating_add(count) > writer.ledger.id_limit {
+    fn set_ids_aside(&self, writer: &mut Writer, count: u64) -> Result<()> {
+        if !writer.has_set_aside(count) {
             let limit = writer.next_number.saturating_add(ID_BLOCK);
             writer.scratch.clear();
             Op::IdLimit(limit).push_to(&mut writer.scratch);

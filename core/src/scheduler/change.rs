@@ -55,8 +55,13 @@ fn schedule_all(
     records: impl IntoIterator<Item = (SystemTime, impl AsRef<[u8]>)>,
 ) -> Change<Vec<Id>> {
     let fill = |batch: &mut Batch| {
+        let records = records.into_iter();
+        let expected = records.size_hint().0;
         for (when, payload) in records {
             batch.schedule(when, payload);
+            if batch.len() == 1 {
+                batch.reserve(expected.saturating_sub(1));
+            }
             if batch.is_refused() {
                 break;
             }
@@ -265,6 +270,11 @@ impl Scheduler {
 
     /// The async form of [`commit`](Self::commit).
     pub async fn commit_async(&self, batch: &mut Batch) -> Result<Receipt> {
+        if self.shared().durability != Durability::Synced
+            && let Some(committed) = self.queue().commit_if_quick(batch)
+        {
+            return committed;
+        }
         self.submit(batch, false).await
     }
 

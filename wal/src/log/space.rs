@@ -78,6 +78,14 @@ impl Log {
         }
     }
 
+    /// Whether an [`append`](Self::append) of this size and headroom needs no new file.
+    pub fn has_room(&self, batch_bytes: u64, headroom_bytes: u64) -> bool {
+        self.chain
+            .lock()
+            .lack(batch_bytes, headroom_bytes)
+            .is_none()
+    }
+
     /// Does ahead of time what appends and reads would otherwise wait for: creates the segment that
     /// will be needed next, given `headroom_bytes`, maps in new entries, and unmaps deleted ones.
     ///
