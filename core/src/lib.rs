@@ -34,6 +34,7 @@ mod alarm;
 mod clock;
 mod error;
 mod id;
+mod prefetch;
 mod queue;
 mod retry;
 mod scheduler;

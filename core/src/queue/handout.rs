@@ -10,7 +10,7 @@ use super::{Batch, Queue};
 use crate::wal::Ring;
 use crate::{Alarm, Id, Result};
 
-/// How many records are taken under one hold of the lock, and then read with their misses overlapping.
+/// How many records are taken under one hold of the lock. They are read after it.
 const POP_RUN: usize = 32;
 
 /// Acknowledgements that are in the ring and not yet in the log.
@@ -50,9 +50,7 @@ impl Queue {
         };
         let stored = index.shelf.find(spot);
         drop(index);
-        let stored = stored?;
-        stored.touch();
-        let record = stored.load()?;
+        let record = stored?.load()?;
         Ok(Some(Lease { record, ticket }))
     }
 
@@ -74,9 +72,6 @@ impl Queue {
             run.extend(due.take(wanted));
             index.pause();
             let is_last = run.len() < POP_RUN;
-            run.iter()
-                .flat_map(|(stored, _)| stored)
-                .for_each(|stored| stored.touch());
             for (stored, ticket) in run.drain(..) {
                 match stored.and_then(|stored| stored.load()) {
                     Ok(record) => leases.push(Lease { record, ticket }),

@@ -156,6 +156,7 @@ impl Index {
     pub fn take_due(&mut self, now_us: u64) -> Option<(Spot, Ticket)> {
         loop {
             let (id, released) = self.lineup.pop(now_us)?;
+            self.prefetch_upcoming();
             if let Some(slot) = self.table.get_mut(id)
                 && released.is_none_or(|ticket| slot.stage == Stage::Released(ticket))
             {
@@ -164,6 +165,18 @@ impl Index {
                 self.in_hand += 1;
                 return Some((slot.spot, ticket));
             }
+        }
+    }
+
+    /// Deadline order is random order in memory, so each record costs two cache misses in a row:
+    /// its slot, then its payload. Starting each some records ahead makes them overlap.
+    #[inline]
+    fn prefetch_upcoming(&self) {
+        if let Some(id) = self.lineup.upcoming(12) {
+            self.table.prefetch(id);
+        }
+        if let Some(slot) = self.lineup.upcoming(4).and_then(|id| self.table.get(id)) {
+            self.shelf.prefetch(slot.spot);
         }
     }
 

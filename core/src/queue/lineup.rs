@@ -106,6 +106,11 @@ impl Lineup {
     }
 
     #[inline]
+    pub fn upcoming(&self, n: usize) -> Option<Id> {
+        self.wheel.upcoming(n).copied()
+    }
+
+    #[inline]
     pub fn issue_ticket(&mut self) -> Ticket {
         self.next_ticket = self.next_ticket.wrapping_add(1);
         Ticket(self.next_ticket)

@@ -121,21 +121,11 @@ impl Deref for Lease {
 pub(super) struct Stored {
     pub segment: Arc<Segment>,
     pub location: Location,
-    pub body_bytes: u32,
     /// Overrides the standing that is stored with the payload.
     pub amended: Option<Standing>,
 }
 
 impl Stored {
-    /// Starts the record's way into the processor's cache, so that several misses overlap.
-    #[inline]
-    pub fn touch(&self) {
-        let body = self.segment.body(self.location, self.body_bytes as usize);
-        let lines = body.unwrap_or_default().iter().step_by(64).take(4);
-        let last = body.and_then(|body| body.last());
-        std::hint::black_box(lines.chain(last).fold(0, |all, byte| all ^ byte));
-    }
-
     #[inline]
     pub fn load(self) -> wal::Result<Record> {
         let entry = self.segment.read(self.location)?;

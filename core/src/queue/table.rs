@@ -1,20 +1,28 @@
-//! A map from ids to small values that is as dense as an array and never regrows as a whole.
+//! A map from ids to small values that is as dense as an array and regrows only a page at a time.
 //!
 //! Ids are given out in order, so a page of neighbouring ids starts as a plain array. Once half of
 //! it is gone it is packed, and its survivors are found by binary search. Memory thus follows the
 //! live records, also when a few old ones stay for years.
 
-use std::collections::BTreeMap;
+use std::collections::BTreeSet;
+
+use foldhash::fast::FixedState;
+use hashbrown::HashMap;
 
 use crate::Id;
+use crate::prefetch::prefetch;
 
 const PAGE_BITS: u32 = 12;
 /// Packing a page this short gains nothing.
 const SHORTEST_PACKED: usize = 8;
+/// How far from its guess a place is looked for first: a cache line either way.
+const NEAR: usize = 32;
 
 #[derive(Debug)]
 pub(super) struct Table<V> {
-    pages: BTreeMap<u64, Page<V>>,
+    pages: HashMap<u64, Page<V>, FixedState>,
+    /// The pages' numbers, for going through them in order.
+    numbers: BTreeSet<u64>,
     len: usize,
 }
 
@@ -38,7 +46,8 @@ fn join(page: u64, place: u16) -> Id {
 impl<V> Default for Table<V> {
     fn default() -> Self {
         Self {
-            pages: BTreeMap::new(),
+            pages: HashMap::default(),
+            numbers: BTreeSet::new(),
             len: 0,
         }
     }
@@ -64,14 +73,28 @@ impl<V> Table<V> {
         page.values[index].as_mut()
     }
 
+    /// Has the processor fetch the value of `id`.
+    #[inline]
+    pub fn prefetch(&self, id: Id) {
+        let (number, place) = split(id);
+        if let Some(page) = self.pages.get(&number)
+            && let Ok(index) = page.find(place)
+        {
+            // A value may lie across two cache lines.
+            let value = page.values.as_ptr().wrapping_add(index);
+            prefetch(value);
+            prefetch(value.wrapping_add(1).wrapping_byte_sub(1));
+        }
+    }
+
     /// Returns the value that was there before.
     #[inline]
     pub fn insert(&mut self, id: Id, value: V) -> Option<V> {
         let (number, place) = split(id);
-        let page = match self.pages.last_entry() {
-            Some(last) if *last.key() == number => last.into_mut(),
-            _ => self.pages.entry(number).or_insert(Page::at(place)),
-        };
+        let page = self.pages.entry(number).or_insert_with(|| {
+            self.numbers.insert(number);
+            Page::at(place)
+        });
         let before = page.insert(place, value);
         self.len += usize::from(before.is_none());
         before
@@ -87,6 +110,7 @@ impl<V> Table<V> {
         page.live -= 1;
         if page.live == 0 {
             self.pages.remove(&number);
+            self.numbers.remove(&number);
         } else if page.values.len() >= SHORTEST_PACKED.max(2 * usize::from(page.live)) {
             page.pack();
         }
@@ -96,20 +120,19 @@ impl<V> Table<V> {
     /// The entries from `start` on, by id.
     pub fn iter_from(&self, start: Id) -> impl Iterator<Item = (Id, &V)> {
         let (start_page, start_place) = split(start);
-        self.pages
-            .range(start_page..)
-            .flat_map(move |(&number, page)| {
-                let place = if number == start_page { start_place } else { 0 };
-                let skipped = page.find(place).unwrap_or_else(|index| index);
-                (skipped..page.values.len()).filter_map(move |i| {
-                    Some((join(number, page.place(i)), page.values[i].as_ref()?))
-                })
-            })
+        self.numbers.range(start_page..).flat_map(move |&number| {
+            let page = &self.pages[&number];
+            let place = if number == start_page { start_place } else { 0 };
+            let skipped = page.find(place).unwrap_or_else(|index| index);
+            (skipped..page.values.len())
+                .filter_map(move |i| Some((join(number, page.place(i)), page.values[i].as_ref()?)))
+        })
     }
 
     /// Visits every entry, by id.
     pub fn for_each_mut(&mut self, mut visit: impl FnMut(Id, &mut V)) {
-        for (&number, page) in &mut self.pages {
+        for &number in &self.numbers {
+            let page = self.pages.get_mut(&number).expect("it is listed");
             for index in 0..page.values.len() {
                 let id = join(number, page.place(index));
                 if let Some(value) = &mut page.values[index] {
@@ -134,6 +157,12 @@ impl<V> Page<V> {
     #[inline]
     fn find(&self, place: u16) -> Result<usize, usize> {
         if !self.places.is_empty() {
+            // Survivors are usually spread evenly.
+            let guess = (usize::from(place) * self.places.len()) >> PAGE_BITS;
+            let near = guess.saturating_sub(NEAR)..(guess + NEAR).min(self.places.len());
+            if let Ok(index) = self.places[near.clone()].binary_search(&place) {
+                return Ok(near.start + index);
+            }
             return self.places.binary_search(&place);
         }
         match place.checked_sub(self.first).map(usize::from) {
@@ -189,6 +218,8 @@ impl<V> Page<V> {
 
 #[cfg(test)]
 mod tests {
+    use std::collections::BTreeMap;
+
     use super::*;
 
     #[test]

@@ -4,6 +4,8 @@ use std::collections::VecDeque;
 use std::num::NonZeroU64;
 use std::{iter, mem};
 
+use crate::prefetch::prefetch;
+
 /// A bucket of this many timers cascades. It bounds the work of any one call.
 pub(super) const CROWDED: usize = 16_384;
 
@@ -255,18 +257,4 @@ fn read_ahead<T, C: AsRef<[Timer<T>]>>(chunks: impl Iterator<Item = C>) -> impl 
         }
         chunk
     })
-}
-
-/// Asks for memory that is about to be used. Inserts go to more buckets than the processor can
-/// follow by itself.
-#[inline]
-#[cfg_attr(not(target_arch = "x86_64"), expect(unused_variables))]
-fn prefetch<T>(address: *const T) {
-    #[cfg(target_arch = "x86_64")]
-    #[expect(unsafe_code)]
-    // SAFETY: a prefetch is a hint that accepts any address, and every x86-64 has SSE.
-    unsafe {
-        use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
-        _mm_prefetch::<_MM_HINT_T0>(address.cast());
-    }
 }

@@ -56,7 +56,12 @@ impl<T> Front<T> {
 
     #[inline]
     pub fn first(&self) -> Option<&Timer<T>> {
-        self.places[*self.order.get(self.next)? as usize].as_ref()
+        self.nth(0)
+    }
+
+    #[inline]
+    pub fn nth(&self, n: usize) -> Option<&Timer<T>> {
+        self.places[*self.order.get(self.next + n)? as usize].as_ref()
     }
 
     #[inline]

@@ -236,6 +236,12 @@ impl<T> Wheel<T> {
         self.len() == 0
     }
 
+    /// A guess at the value that comes `n` pops after the next, for prefetching what it refers to.
+    #[inline]
+    pub(crate) fn upcoming(&self, n: usize) -> Option<&T> {
+        self.front.nth(n).map(|timer| &timer.value)
+    }
+
     #[inline(never)]
     fn insert_in_front(&mut self, timer: Timer<T>) {
         self.front.insert(timer);
