@@ -44,10 +44,10 @@ pub(super) struct Index {
 }
 
 impl Index {
-    pub fn for_replay(now_us: u64) -> Self {
+    pub fn for_replay() -> Self {
         Self {
             table: Table::default(),
-            lineup: Lineup::new(now_us),
+            lineup: Lineup::new(),
             shelf: Shelf::default(),
             in_hand: 0,
             replaying: Some(Vec::new()),

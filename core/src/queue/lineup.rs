@@ -47,10 +47,10 @@ pub(super) struct Lineup {
 }
 
 impl Lineup {
-    pub fn new(now_us: u64) -> Self {
+    pub fn new() -> Self {
         static FIRST_TICKET: AtomicU64 = AtomicU64::new(0);
         Self {
-            wheel: Wheel::new(now_us),
+            wheel: Wheel::new(0),
             released: BinaryHeap::new(),
             fence_us: None,
             watcher: None,

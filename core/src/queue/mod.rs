@@ -101,13 +101,8 @@ impl Queue {
     /// # Errors
     /// As [`open`](Self::open).
     pub fn open_on(storage: Arc<dyn Storage>, limits: Limits) -> Result<Self> {
-        Self::open_at(storage, limits, 0)
-    }
-
-    /// A wheel that starts at the present has less to cascade before the first delivery.
-    pub(crate) fn open_at(storage: Arc<dyn Storage>, limits: Limits, now_us: u64) -> Result<Self> {
         limits.check()?;
-        let index = Mutex::new(Index::for_replay(now_us));
+        let index = Mutex::new(Index::for_replay());
         let mut replay = Replay::new(&index);
         let log = Log::open(storage, limits.for_log(), |segment, entry| {
             replay.visit(segment, entry)

@@ -62,7 +62,7 @@ impl Inspection {
 /// [damaged](Error::is_damage).
 pub fn inspect(dir: impl AsRef<Path>) -> Result<Inspection> {
     let directory = Arc::new(Directory::open(dir)?);
-    let index = Mutex::new(Index::for_replay(0));
+    let index = Mutex::new(Index::for_replay());
     let mut replay = Replay::new(&index);
     let contents = wal::read(directory.clone(), |segment, entry| {
         replay.visit(segment, entry)
@@ -103,7 +103,7 @@ pub struct Salvaged {
 /// cannot be written.
 pub fn salvage(from: impl AsRef<Path>, to: impl AsRef<Path>) -> Result<Salvaged> {
     let source = Arc::new(Directory::open(from)?);
-    let index = Mutex::new(Index::for_replay(0));
+    let index = Mutex::new(Index::for_replay());
     let mut rescue = Rescue {
         replay: Replay::new(&index),
         standings: BTreeMap::new(),

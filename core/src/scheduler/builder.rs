@@ -141,7 +141,7 @@ impl Builder {
     /// As [`open`](Self::open).
     pub fn open_on(self, storage: Arc<dyn Storage>) -> Result<Scheduler> {
         self.check()?;
-        let queue = Queue::open_at(storage, self.limits, self.clock.now_us())?;
+        let queue = Queue::open_on(storage, self.limits)?;
         Scheduler::start(queue, self)
     }
 
