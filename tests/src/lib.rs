@@ -17,3 +17,8 @@ pub use java::java;
 pub use kafka::{Isolation, Kafka, Seen, unique};
 pub use process::{Process, free_port, this_test};
 pub use wait::{PATIENCE, wait_for, wait_until};
+
+#[cfg(doctest)]
+mod pages {
+    include!(concat!(env!("OUT_DIR"), "/pages.rs"));
+}
