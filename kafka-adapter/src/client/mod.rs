@@ -8,6 +8,7 @@ mod context;
 mod record;
 mod sender;
 mod settings;
+mod topics;
 
 pub use context::Context;
 pub use record::{check_topic, raw_headers};

@@ -77,6 +77,6 @@ fn header_at(headers: &BorrowedHeaders, index: usize) -> Option<Header<'_>> {
 }
 
 /// rdkafka makes a `&BorrowedHeaders` by casting the native pointer. This casts it back.
-fn native(headers: &BorrowedHeaders) -> *mut RDKafkaHeaders {
+pub(super) fn native(headers: &BorrowedHeaders) -> *mut RDKafkaHeaders {
     ptr::from_ref(headers).cast_mut().cast()
 }

@@ -14,6 +14,7 @@ use rdkafka::producer::{BaseProducer, BaseRecord, DeliveryResult, Producer, Prod
 use rdkafka::types::{RDKafka, RDKafkaQueue};
 
 use super::record::owned_headers;
+use super::topics::Topics;
 use super::{Context, Settings};
 use crate::{Header, Message, Result};
 
@@ -33,6 +34,8 @@ pub struct Report {
 /// rdkafka's own `poll` always waits out its timeout, which would add that much lag.
 pub struct Sender {
     events: *mut RDKafkaQueue,
+    /// Before the producer, so that it is dropped first.
+    topics: Mutex<Topics>,
     producer: BaseProducer<Context<Inbox>>,
 }
 
@@ -42,7 +45,7 @@ pub struct Inbox {
     wake: Box<dyn Fn() + Send + Sync>,
 }
 
-// SAFETY: librdkafka's queues are locked internally, and the rest is `Send` and `Sync`.
+// SAFETY: librdkafka's queues and topics are locked internally, and the rest is `Send` and `Sync`.
 unsafe impl Send for Sender {}
 // SAFETY: as above.
 unsafe impl Sync for Sender {}
@@ -71,7 +74,11 @@ impl Sender {
         // The callback fires only when the queue stops being empty, and a request for a token is
         // already in it.
         (inbox.wake)();
-        Ok(Self { events, producer })
+        Ok(Self {
+            events,
+            topics: Mutex::default(),
+            producer,
+        })
     }
 
     /// Hands a copy of `message` to librdkafka. One [`Report`] with `ticket` follows.
@@ -108,9 +115,12 @@ impl Sender {
             timestamp: None,
             delivery_opaque: ticket,
         };
-        self.producer
-            .send(record)
-            .map_err(|(error, _)| code(&error))
+        // SAFETY: it is always this producer, which is dropped after `topics`.
+        unsafe {
+            self.topics
+                .lock()
+                .produce(self.producer.client().native_client(), record)
+        }
     }
 
     /// Serves logs, tokens and errors, and appends the reports that have come. Never waits.
@@ -169,9 +179,8 @@ unsafe extern "C" fn on_event(_: *mut RDKafka, inbox: *mut c_void) {
     (unsafe { &*inbox.cast::<Inbox>() }.wake)();
 }
 
-/// The only error without a code is a NUL byte in the topic's name.
 fn code(error: &KafkaError) -> RDKafkaErrorCode {
     error
         .rdkafka_error_code()
-        .unwrap_or(RDKafkaErrorCode::InvalidTopic)
+        .unwrap_or(RDKafkaErrorCode::Unknown)
 }

@@ -70,23 +70,53 @@ impl<'a> Envelope<'a> {
         batch.schedule(deadline_us, &scratch);
     }
 
-    /// The envelope in `record`, and when it was first due.
-    pub(super) fn read(record: &'a Record) -> Result<(Self, u64)> {
-        Self::decode(record.payload()).ok_or(Error::Malformed("producer's record"))
+    pub(super) fn read(record: &'a Record) -> Result<Self> {
+        let Label {
+            topic,
+            partition,
+            message,
+            ..
+        } = Label::read(record)?;
+        Ok(Self {
+            topic: str::from_utf8(topic).map_err(|_| malformed())?,
+            partition,
+            message: Message::decode(message)?,
+        })
+    }
+}
+
+/// An envelope with only its outside read, which is enough to sort it.
+pub(super) struct Label<'a> {
+    pub due_us: u64,
+    pub topic: &'a [u8],
+    partition: Option<i32>,
+    message: &'a [u8],
+}
+
+impl<'a> Label<'a> {
+    #[inline]
+    pub fn read(record: &'a Record) -> Result<Self> {
+        Self::decode(record.payload()).ok_or_else(malformed)
     }
 
-    fn decode(payload: &'a [u8]) -> Option<(Self, u64)> {
+    #[inline]
+    fn decode(payload: &'a [u8]) -> Option<Self> {
         let (due_us, rest) = payload.strip_prefix(&MAGIC)?.split_first_chunk()?;
         let (partition, rest) = rest.split_first_chunk()?;
         let (topic_len, rest) = rest.split_first()?;
         let (topic, message) = rest.split_at_checked(usize::from(*topic_len))?;
-        let envelope = Self {
-            topic: str::from_utf8(topic).ok()?,
-            partition: Some(i32::from_le_bytes(*partition)).filter(|partition| *partition >= 0),
-            message: Message::decode(message).ok()?,
-        };
-        Some((envelope, u64::from_le_bytes(*due_us)))
+        let partition = Some(i32::from_le_bytes(*partition)).filter(|partition| *partition >= 0);
+        Some(Self {
+            due_us: u64::from_le_bytes(*due_us),
+            topic,
+            partition,
+            message,
+        })
     }
+}
+
+fn malformed() -> Error {
+    Error::Malformed("producer's record")
 }
 
 pub(super) fn refused_deadline_us(reason: RDKafkaErrorCode) -> u64 {

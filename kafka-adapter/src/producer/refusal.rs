@@ -41,14 +41,11 @@ impl Refusal {
         let Some(record) = queue.get(id)? else {
             return Ok(None);
         };
-        let (
-            Envelope {
-                topic,
-                partition,
-                message,
-            },
-            _,
-        ) = Envelope::read(&record)?;
+        let Envelope {
+            topic,
+            partition,
+            message,
+        } = Envelope::read(&record)?;
         let (topic, message) = (topic.to_owned(), message.detach());
         Ok(Some(Self {
             id,

@@ -45,6 +45,8 @@ pub struct Sends<'p> {
     producer: &'p Handle,
     batch: Batch,
     scratch: Vec<u8>,
+    /// The time of the batch's first send-now, which serves for them all.
+    now_us: Option<u64>,
 }
 
 impl<'p> Sends<'p> {
@@ -53,6 +55,7 @@ impl<'p> Sends<'p> {
             producer,
             batch: Batch::new(),
             scratch: Vec::new(),
+            now_us: None,
         }
     }
 
@@ -62,13 +65,10 @@ impl<'p> Sends<'p> {
     /// [`Error::TopicName`], [`Error::Partition`] or [`Error::MessageTooLarge`]. The batch is then
     /// as it was.
     pub fn send<'a>(&mut self, to: impl Into<Destination<'a>>, message: &Message) -> Result<()> {
-        self.add(
-            to.into(),
-            When::Now {
-                now_us: self.producer.shared.now_us(),
-            },
-            message,
-        )
+        let now_us = *self
+            .now_us
+            .get_or_insert_with(|| self.producer.shared.now_us());
+        self.add(to.into(), When::Now { now_us }, message)
     }
 
     /// Adds a message to send no earlier than `when`.
@@ -113,6 +113,7 @@ impl<'p> Sends<'p> {
     pub fn commit(&mut self) -> Result<Vec<Id>> {
         let shared = &self.producer.shared;
         shared.check()?;
+        self.now_us = None;
         Ok(shared.scheduler.commit(&mut self.batch)?.ids().collect())
     }
 
@@ -124,6 +125,7 @@ impl<'p> Sends<'p> {
     pub async fn commit_async(&mut self) -> Result<Vec<Id>> {
         let shared = &self.producer.shared;
         shared.check()?;
+        self.now_us = None;
         Ok(shared
             .scheduler
             .commit_async(&mut self.batch)

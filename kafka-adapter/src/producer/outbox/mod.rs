@@ -20,12 +20,13 @@ mod window;
 use std::collections::{BTreeMap, VecDeque};
 use std::num::NonZeroU32;
 
+use foldhash::HashMap;
 use rdkafka::error::RDKafkaErrorCode as Code;
 use tourbillon::{Batch, Found, Id, Lease, Queue};
 
 use self::backlog::Due;
 use self::lane::{Lane, failure_of};
-use super::envelope::{Envelope, refusal_reason, refused_deadline_us};
+use super::envelope::{Envelope, Label, refusal_reason, refused_deadline_us};
 use super::refusal::{Refusal, Verdict};
 use crate::Result;
 use crate::failure::Failure;
@@ -54,7 +55,7 @@ pub struct OutboxLimits {
 impl Default for OutboxLimits {
     fn default() -> Self {
         Self {
-            max_in_flight_bytes: 4 << 20,
+            max_in_flight_bytes: 2 << 20,
             max_rate: None,
         }
     }
@@ -74,7 +75,8 @@ pub struct Outbox {
     limits: OutboxLimits,
     limiter: Option<RateLimiter>,
     lanes: Vec<Lane>,
-    lane_of_topic: BTreeMap<String, usize>,
+    /// Never iterated, so its random seed decides nothing.
+    lane_of_topic: HashMap<Vec<u8>, usize>,
     /// The lanes that are not idle, in the order in which they are served.
     busy: VecDeque<usize>,
     confirmed: Batch,
@@ -101,7 +103,7 @@ impl Outbox {
             limits,
             limiter: limits.max_rate.map(|rate| RateLimiter::new(rate, now_us)),
             lanes: Vec::new(),
-            lane_of_topic: BTreeMap::new(),
+            lane_of_topic: HashMap::default(),
             busy: VecDeque::new(),
             confirmed: Batch::new(),
             set_aside,
@@ -229,7 +231,7 @@ impl Outbox {
         let Some(record) = queue.get(id)? else {
             return Ok(false);
         };
-        let lane = self.lane_of_topic.get(Envelope::read(&record)?.0.topic);
+        let lane = self.lane_of_topic.get(Label::read(&record)?.topic);
         if lane.is_some_and(|index| self.lanes[*index].is_in_flight(id)) {
             return Ok(false);
         }
@@ -319,17 +321,13 @@ impl Outbox {
     }
 
     fn add_to_lane(&mut self, lease: &Lease) -> Result<()> {
-        let (envelope, sent_us) = Envelope::read(lease)?;
-        let index = self
-            .lane_of_topic
-            .get(envelope.topic)
-            .copied()
-            .unwrap_or_else(|| {
-                self.lane_of_topic
-                    .insert(envelope.topic.to_owned(), self.lanes.len());
-                self.lanes.push(Lane::new(self.limits.max_in_flight_bytes));
-                self.lanes.len() - 1
-            });
+        let Label { topic, due_us, .. } = Label::read(lease)?;
+        let index = self.lane_of_topic.get(topic).copied().unwrap_or_else(|| {
+            self.lane_of_topic
+                .insert(topic.to_owned(), self.lanes.len());
+            self.lanes.push(Lane::new(self.limits.max_in_flight_bytes));
+            self.lanes.len() - 1
+        });
         let lane = &mut self.lanes[index];
         if lane.is_idle() {
             lane.held_by = None;
@@ -339,7 +337,7 @@ impl Outbox {
         let since_us = if is_timed {
             lease.deadline_us()
         } else {
-            sent_us
+            due_us
         };
         lane.backlog.push(
             Due {
@@ -377,7 +375,7 @@ impl Outbox {
             let Some(record) = queue.get(due.id)? else {
                 continue;
             };
-            let (envelope, _) = Envelope::read(&record)?;
+            let envelope = Envelope::read(&record)?;
             if !lane.admits(&envelope, allowance_bytes.min(turn.flight_bytes)) {
                 lane.backlog.put_back(due);
                 break;
