@@ -32,7 +32,7 @@ impl Batch<'_> {
     /// Runs `handler` on each record in turn.
     ///
     /// A record on which it fails or panics is retried, and the rest of that partition comes after
-    /// it. On a rebalance or shutdown it stops early, and leaves the rest to the next owner.
+    /// it. On a rebalance or shutdown it stops early, and the rest come again, here or elsewhere.
     pub fn each(mut self, mut handler: impl FnMut(&Record) -> HandlerResult) {
         let handout = &mut *self.in_hand;
         while let Some(record) = handout.next_record() {

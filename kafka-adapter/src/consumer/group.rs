@@ -140,9 +140,9 @@ impl Group {
             .default("fetch.wait.max.ms", fetch_wait.as_millis())
             .default("fetch.max.bytes", FETCH_MAX_BYTES)
             // librdkafka's queue is drained at once, so it can be short and must not idle for long.
-            .default("queued.min.messages", 50_000)
+            .default("queued.min.messages", 100_000)
             .default("queued.max.messages.kbytes", 16 << 10)
-            .default("fetch.queue.backoff.ms", 2)
+            .default("fetch.queue.backoff.ms", 1)
             // How soon a new topic or partition is noticed.
             .default("topic.metadata.refresh.interval.ms", 30_000))
     }

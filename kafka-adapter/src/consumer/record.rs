@@ -2,7 +2,6 @@
 
 use std::fmt;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::SystemTime;
 
 use parking_lot::Mutex;
@@ -51,12 +50,11 @@ pub(super) struct Chunk {
     pub first: u64,
 }
 
-/// One spell of owning a partition. Records and the machine talk through it, with no shared lock.
+/// One spell of owning a partition. Records leave their marks here, away from the machine's lock.
 #[derive(Debug)]
 pub(super) struct Tenure {
     pub topic: Arc<str>,
     pub partition: i32,
-    ending: AtomicBool,
     mark: Mutex<Mark>,
 }
 
@@ -230,18 +228,8 @@ impl Tenure {
         Arc::new(Self {
             topic,
             partition,
-            ending: AtomicBool::new(false),
             mark: Mutex::default(),
         })
-    }
-
-    /// Tells handlers to start on no further record.
-    pub fn end(&self) {
-        self.ending.store(true, Ordering::Relaxed);
-    }
-
-    pub fn is_ending(&self) -> bool {
-        self.ending.load(Ordering::Relaxed)
     }
 
     pub fn mark(&self) -> Mark {

@@ -54,10 +54,7 @@ impl Machine {
             && at_us <= now.steady_us
         {
             self.resends.pop_first();
-            if let Some(lane) = self
-                .lanes
-                .get_mut(&id)
-                .filter(|lane| !lane.tenure.is_ending())
+            if let Some(lane) = self.lanes.get_mut(&id).filter(|lane| !lane.is_leaving)
                 && let State::Refused(letter) = std::mem::replace(&mut lane.state, State::Idle)
             {
                 self.send_dead_letter(id, letter);

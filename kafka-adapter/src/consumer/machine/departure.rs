@@ -59,6 +59,7 @@ impl Machine {
         for &id in &lanes {
             self.stop_lane(id, now);
         }
+        self.recall.sound();
         // The last tenth is for telling the group.
         let after_tenths = |tenths: u64| now.steady_us.saturating_add(patience_us / 10 * tenths);
         let (handlers_until_us, commit_until_us) = (after_tenths(7), after_tenths(9));
@@ -75,10 +76,9 @@ impl Machine {
         });
     }
 
-    /// From here on the lane is never handed out.
     fn stop_lane(&mut self, id: LaneId, now: Now) {
         let lane = self.lanes.get_mut(&id).expect("the lane exists");
-        lane.tenure.end();
+        lane.is_leaving = true;
         let share = &mut self.shares.routes[lane.route];
         share.expect(id, None, now);
         match lane.state {

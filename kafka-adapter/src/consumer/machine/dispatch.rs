@@ -9,6 +9,10 @@ use super::{Handout, Machine, Now, Shape};
 /// How long a record handler stays with one partition while others may be waiting.
 const SLICE_US: u64 = 5_000;
 
+/// Records in one round of contested slices. Whatever is in hand may be handled late and out of
+/// proportion, so it is kept small.
+const ROUND_RECORDS: usize = 100;
+
 /// What a handout still has room for.
 struct Room {
     records: usize,
@@ -22,7 +26,7 @@ impl Machine {
             self.lane(id).state = State::Idle;
             self.schedule(id, now);
         }
-        let mut handout = Handout::new(shape, now.steady_us);
+        let mut handout = Handout::new(shape, now.steady_us, self.recall.clone());
         self.fill(&mut handout, now);
         let first_route = handout.claims.first()?.route;
         if shape != Shape::Mixed {
@@ -130,6 +134,7 @@ impl Room {
         let share = match shape {
             // Halving leaves the last places to single records, which even out the rounding.
             Shape::Mixed if turn.is_contested() => turn.share_of(self.records / 2),
+            Shape::Slice if turn.is_contested() => turn.share_of(self.records.min(ROUND_RECORDS)),
             _ => turn.share_of(self.records),
         };
         let in_time = match cost_ns {

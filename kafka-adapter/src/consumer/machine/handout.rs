@@ -1,4 +1,6 @@
 use std::ops::Range;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use super::lane::LaneId;
 use crate::consumer::{HandlerError, HandlerResult, Record};
@@ -30,7 +32,12 @@ pub struct Handout {
     /// The error of a handler that took all records at once.
     pub(super) failure: Option<HandlerError>,
     current_run: usize,
+    recall: Recall,
 }
+
+/// Calls back all handouts that are out, so that a rebalance need not wait for their last records.
+#[derive(Clone, Debug, Default)]
+pub(super) struct Recall(Arc<AtomicBool>);
 
 /// One lane's part in a handout: its first `records`.
 #[derive(Debug)]
@@ -45,7 +52,7 @@ pub(super) struct Claim {
 }
 
 impl Handout {
-    pub(super) fn new(shape: Shape, since_us: u64) -> Self {
+    pub(super) fn new(shape: Shape, since_us: u64, recall: Recall) -> Self {
         Self {
             shape,
             records: Vec::new(),
@@ -54,6 +61,7 @@ impl Handout {
             since_us,
             failure: None,
             current_run: 0,
+            recall,
         }
     }
 
@@ -62,16 +70,16 @@ impl Handout {
         &self.records
     }
 
-    /// The record to handle now. It passes over the rest of a partition that is being given up, or
-    /// in which a record has failed.
+    /// The record to handle now. It passes over the rest of a partition in which a record has
+    /// failed, and ends early when a rebalance or shutdown starts.
     #[inline]
     pub fn next_record(&mut self) -> Option<&Record> {
+        if self.recall.0.load(Ordering::Relaxed) {
+            return None;
+        }
         loop {
             let (run, claim) = self.runs.get(self.current_run)?;
-            if !run.is_empty()
-                && self.claims[*claim].failure.is_none()
-                && !self.records[run.start].tenure().is_ending()
-            {
+            if !run.is_empty() && self.claims[*claim].failure.is_none() {
                 return Some(&self.records[run.start]);
             }
             self.current_run += 1;
@@ -110,5 +118,12 @@ impl Claim {
         if !self.manual_marks {
             last.mark_handled();
         }
+    }
+}
+
+impl Recall {
+    /// Later handouts are not affected.
+    pub fn sound(&mut self) {
+        std::mem::take(self).0.store(true, Ordering::Relaxed);
     }
 }

@@ -171,7 +171,7 @@ impl Machine {
 
     fn reading(&self, partition: Partition) -> Option<LaneId> {
         let id = *self.owned.get(&partition)?;
-        (!self.lanes[&id].tenure.is_ending()).then_some(id)
+        (!self.lanes[&id].is_leaving).then_some(id)
     }
 
     pub(super) fn reader(&mut self, id: LaneId) -> &mut Reader {

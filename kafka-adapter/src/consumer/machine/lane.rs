@@ -29,6 +29,8 @@ pub(super) struct Lane {
     /// then has to itself.
     pub narrowed_to: Option<usize>,
     pub last_handled: Option<i64>,
+    /// Set once it is being given up. From then on it is never handed out.
+    pub is_leaving: bool,
 }
 
 pub(super) enum Source {
@@ -84,6 +86,7 @@ impl Lane {
             retry_at_us: 0,
             narrowed_to: None,
             last_handled: None,
+            is_leaving: false,
         }
     }
 
@@ -147,7 +150,7 @@ impl Lane {
     pub fn expectation(&self, now: Now) -> Option<Awaiting> {
         let is_behind = self.reader().is_some_and(|reader| reader.is_behind);
         match (&self.state, self.next_due_us()) {
-            _ if self.tenure.is_ending() => None,
+            _ if self.is_leaving => None,
             (&State::InHand { since_us, .. }, Some(due_us)) if due_us <= now.wall_us => {
                 Some(Awaiting::Handler { since_us })
             }

@@ -70,6 +70,7 @@ pub use rules::{RouteRules, Rules};
 use super::{Event, Stats};
 use commits::Commits;
 use departure::Departure;
+use handout::Recall;
 use lane::{Lane, LaneId, State};
 use parking::KeptLease;
 use shares::Shares;
@@ -92,6 +93,7 @@ pub struct Machine {
     kept_leases: Vec<KeptLease>,
     commits: Commits,
     departures: VecDeque<Departure>,
+    recall: Recall,
     shutting_down: bool,
     actions: VecDeque<Action>,
     random: fastrand::Rng,
@@ -123,6 +125,7 @@ impl Machine {
             kept_leases: Vec::new(),
             commits: Commits::default(),
             departures: VecDeque::new(),
+            recall: Recall::default(),
             shutting_down: false,
             actions: VecDeque::new(),
             random: fastrand::Rng::with_seed(seed),
@@ -208,8 +211,7 @@ impl Machine {
     fn schedule(&mut self, id: LaneId, now: Now) {
         let lane = self.lanes.get_mut(&id).expect("the lane exists");
         let partition = lane.partition();
-        let blocked =
-            lane.tenure.is_ending() || self.abandoned.values().any(|&p| Some(p) == partition);
+        let blocked = lane.is_leaving || self.abandoned.values().any(|&p| Some(p) == partition);
         if matches!(lane.state, State::Idle)
             && !blocked
             && let Some(due_us) = lane.next_due_us()

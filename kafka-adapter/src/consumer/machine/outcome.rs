@@ -32,7 +32,7 @@ impl Machine {
             match (claim.failure, &handout.failure) {
                 _ if unhandled == 0 => self.widen(id),
                 // The next owner starts afresh with it.
-                _ if self.lanes[&id].tenure.is_ending() => {}
+                _ if self.lanes[&id].is_leaving => {}
                 (Some(error), _) => self.fail(id, error, now),
                 (None, Some(error)) if suspects == 1 => self.fail(id, error.clone(), now),
                 (None, Some(error)) => self.narrow(id, unhandled, error, now),

@@ -37,6 +37,8 @@ pub(super) struct Share {
     pub handlers: usize,
     /// Handling time per record. It rises at once and falls by halves.
     pub cost_ns: Option<u64>,
+    /// The last two measurements. The lesser is taken as usual: any one can include a preemption.
+    recent_ns: [u64; 2],
     pass: u128,
     limiter: Option<RateLimiter>,
     /// Lanes that will soon have records again, and until when that is believed.
@@ -169,7 +171,7 @@ impl Shares {
             share.weight != other.weight && other.pass < share.pass
         };
         // Keeping pace with a much slower handler would let it stall this route.
-        let cost_ns = |share: &Share| share.cost_ns.unwrap_or(0);
+        let cost_ns = |share: &Share| share.recent_ns[0].min(share.recent_ns[1]);
         let keeps_up = cost_ns(other) / 4 <= cost_ns(share).saturating_add(25_000);
         is_others_turn
             && !other.is_limited(now)
@@ -209,6 +211,7 @@ impl Share {
     }
 
     pub fn observe_cost(&mut self, measured_ns: u64) {
+        self.recent_ns = [measured_ns, self.recent_ns[0]];
         self.cost_ns = Some(measured_ns.max(self.cost_ns.unwrap_or(0) / 2));
     }
 

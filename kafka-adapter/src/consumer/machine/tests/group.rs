@@ -32,17 +32,15 @@ fn a_rebalance_in_mid_batch_commits_what_was_handled_and_nothing_else() {
         assert!(rig.action().is_none());
         handout.finish_record(Ok(()));
     }
-    assert_eq!(seen, [0, 1, 10, 11]);
+    assert_eq!(seen, [0, 1]);
     rig.give_back(handout);
     next_action!(rig, Action::RevokeHook(progress) if last_handled(&progress) == [Some(1)]);
-    next_action!(rig, Action::Commit(offsets) if offsets == [(A0, 2), (A1, 12)]);
+    next_action!(rig, Action::Commit(offsets) if offsets == [(A0, 2)]);
     assert!(rig.action().is_none());
     rig.machine.handle_committed(Ok(()), rig.now);
     next_action!(rig, Action::Release(partitions) if partitions == [A0]);
-    assert_eq!(
-        (rig.handle_all(), rig.machine.stats().look_ahead_bytes),
-        (vec![], 0)
-    );
+    assert_eq!(rig.handle_all(), [10, 11]);
+    assert_eq!(rig.machine.stats().look_ahead_bytes, 0);
 }
 
 #[test]

@@ -209,6 +209,9 @@ fn a_heavy_route_with_a_much_slower_handler_does_not_set_the_pace() {
     rig.pass(20 * MS);
     rig.finish(slow, Ok(()));
     let slow = rig.take(Shape::Slice).unwrap();
+    rig.pass(20 * MS);
+    rig.finish(slow, Ok(()));
+    let slow = rig.take(Shape::Slice).unwrap();
     assert_eq!(by_route(slow.records()), [1, 0]);
     let mut fast_records = 1;
     while let Some(fast) = rig.take(Shape::Slice) {
