@@ -27,6 +27,9 @@ enum Command {
     /// The wheel and the scheduler, side by side with their rivals
     #[cfg_attr(not(feature = "peers"), command(hide = true))]
     Peers,
+    /// The consumer and the producer on a real broker, beside plain rdkafka clients
+    #[cfg(feature = "peers")]
+    Kafka(crate::cluster::ClusterArgs),
     /// The relay as a black box on a real broker, beside a bare hop and bare transactions
     #[cfg(feature = "peers")]
     Relay(crate::relay::Args),
@@ -67,6 +70,8 @@ impl Command {
             #[cfg(not(feature = "peers"))]
             Self::Peers => anyhow::bail!("the rivals are not built; give cargo `--features peers`"),
             #[cfg(feature = "peers")]
+            Self::Kafka(args) => suite.run("kafka", |suite| crate::kafka::run(suite, &args)),
+            #[cfg(feature = "peers")]
             Self::Relay(args) => suite.run("relay", |suite| crate::relay::run(suite, &args)),
             Self::Wide => suite.run("wide", wide::run),
             Self::Soak(settings) => suite.run("soak", |suite| soak::run(suite, &settings)),
@@ -89,6 +94,7 @@ fn everything(suite: &mut Suite) -> Result<()> {
     Command::Peers.run(suite)?;
     #[cfg(feature = "peers")]
     if std::env::var_os("KAFKA_BROKERS").is_some() {
+        Command::Kafka(defaults()?).run(suite)?;
         Command::Relay(defaults()?).run(suite)?;
     }
     Command::Wide.run(suite)

@@ -12,6 +12,8 @@ mod demo;
 mod flow;
 mod footprint;
 pub mod frame;
+#[cfg(feature = "peers")]
+mod kafka;
 mod ours;
 #[cfg(feature = "peers")]
 mod peers;

@@ -11,7 +11,7 @@ mod rig;
 mod soak;
 mod takeover;
 mod throughput;
-mod writer;
+pub mod writer;
 
 use std::path::PathBuf;
 use std::time::Duration;
