@@ -49,11 +49,14 @@ impl Machine {
             return;
         };
         match (std::mem::replace(&mut lane.state, State::Idle), result) {
+            (State::Parking, Ok(())) if lane.reader().is_none() => {
+                self.remove_parked_lane(id);
+            }
             (State::Parking, Ok(())) => {
                 self.counters.parked += 1;
                 self.pass_over(id);
             }
-            // It waits in its partition instead.
+            // It waits in its lane instead.
             (State::Parking, Err(error)) => {
                 self.report(Event::trouble("park a record", error.cause));
             }

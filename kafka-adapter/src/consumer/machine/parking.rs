@@ -5,7 +5,8 @@
 //!          topic_length:u8 topic message            (little-endian)
 //! ```
 //!
-//! Failures after parking are counted by the queue, as the record's attempts.
+//! A record that fails again is parked anew, in place of its old copy. If the disk refuses that, it
+//! waits in its lane, and the old copy still covers a crash.
 
 use std::fmt;
 use std::sync::Arc;
@@ -33,10 +34,7 @@ enum Change {
         ticket: Ticket,
         due_us: u64,
         payload: Vec<u8>,
-    },
-    Postpone {
-        lease: Lease,
-        due_us: u64,
+        replaces: Option<Lease>,
     },
     Ack(Lease),
     Release(Lease),
@@ -59,13 +57,16 @@ impl Chore {
     pub fn apply(&self, queue: &Queue) -> Result<(), tourbillon::Error> {
         match &self.0 {
             Change::Park {
-                due_us, payload, ..
+                due_us,
+                payload,
+                replaces,
+                ..
             } => {
                 let mut batch = Batch::new();
+                replaces.iter().for_each(|lease| batch.ack(lease));
                 batch.schedule(*due_us, payload);
                 queue.commit(&mut batch).map(drop)
             }
-            Change::Postpone { lease, due_us } => queue.retry_at(lease, *due_us),
             Change::Ack(lease) => queue.ack(lease),
             Change::Release(lease) => queue.release(lease),
         }
@@ -107,7 +108,6 @@ impl Machine {
         fetch.entries[0].due_us = lease.deadline_us();
         self.loads[route].parked_lanes += 1;
         self.loads[route].parked_bytes += fetch.memory_bytes();
-        let failures = failures.saturating_add(lease.attempt() - 1);
         let mut lane = Lane::new(route, tenure, Source::Parked(lease));
         lane.backlog.push(fetch, &lane.tenure);
         (lane.failures, lane.narrowed_to) = (failures, Some(1));
@@ -118,19 +118,17 @@ impl Machine {
     /// Sends a lane's failed record to disk until its retry is due.
     pub(super) fn park(&mut self, id: LaneId) {
         let lane = self.lane(id);
-        let (route, due_us) = (lane.route, lane.retry_at_us);
-        let change = if lane.reader().is_some() {
-            lane.state = State::Parking;
-            let (ticket, payload) = (Ticket(id), encode(&lane.failed_record()));
-            Change::Park {
-                ticket,
-                due_us,
-                payload,
-            }
-        } else {
-            let lease = self.remove_parked_lane(id).lease;
-            Change::Postpone { lease, due_us }
+        lane.state = State::Parking;
+        let change = Change::Park {
+            ticket: Ticket(id),
+            due_us: lane.retry_at_us,
+            payload: encode(&lane.failed_record()),
+            replaces: match &lane.source {
+                Source::Parked(lease) => Some(lease.clone()),
+                Source::Partition(_) => None,
+            },
         };
+        let route = lane.route;
         self.change(route, change);
     }
 
@@ -160,7 +158,7 @@ impl Machine {
         }
     }
 
-    fn remove_parked_lane(&mut self, id: LaneId) -> KeptLease {
+    pub(super) fn remove_parked_lane(&mut self, id: LaneId) -> KeptLease {
         let Some(Lane {
             route,
             tenure,
@@ -231,7 +229,6 @@ impl fmt::Debug for Chore {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(match self.0 {
             Change::Park { .. } => "Park",
-            Change::Postpone { .. } => "Postpone",
             Change::Ack(_) => "Ack",
             Change::Release(_) => "Release",
         })

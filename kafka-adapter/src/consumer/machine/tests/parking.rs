@@ -42,6 +42,15 @@ impl Parked {
         chore.ticket()
     }
 
+    fn refuse(&mut self) {
+        let ticket = next_action!(self.rig, Action::Disk(0, chore) => chore.ticket().unwrap());
+        let error = StoreError {
+            cause: "full".into(),
+            record_refused: false,
+        };
+        self.rig.stored(ticket, Err(error));
+    }
+
     fn hand_in_due(&mut self) {
         while let Some(lease) = self.queue.pop(self.rig.now.wall_us).unwrap() {
             self.rig.machine.handle_parked(0, lease, self.rig.now);
@@ -71,7 +80,8 @@ fn a_parked_record_comes_back_whole_with_its_attempts_and_ends_as_a_dead_letter(
         ("a", Some(&b"key"[..]), 2)
     );
     assert_eq!(record.timestamp(), Some(tourbillon::from_micros(START)));
-    parked.apply();
+    let ticket = parked.apply().unwrap();
+    parked.rig.stored(ticket, Ok(()));
 
     parked.rig.pass(2 * SECOND);
     parked.hand_in_due();
@@ -92,19 +102,28 @@ fn a_parked_record_comes_back_whole_with_its_attempts_and_ends_as_a_dead_letter(
 #[test]
 fn a_record_that_the_disk_refuses_waits_in_its_partition() {
     let mut parked = Parked::failed(false);
-    let ticket = next_action!(parked.rig, Action::Disk(0, chore) => chore.ticket().unwrap());
-    parked.rig.stored(
-        ticket,
-        Err(StoreError {
-            cause: "full".into(),
-            record_refused: false,
-        }),
-    );
+    parked.refuse();
     assert_eq!(
         (parked.rig.handle_all(), parked.rig.commit()),
         (vec![], vec![])
     );
     assert_eq!(parked.rig.handle_all(), [0, 1]);
+}
+
+#[test]
+fn a_parked_record_that_fails_again_on_a_full_disk_waits_in_memory() {
+    let mut parked = Parked::new(false);
+    parked.rig.commit();
+    parked.hand_in_due();
+    parked.rig.handle(fails_at(0));
+    parked.refuse();
+
+    parked.rig.pass(2 * SECOND - 1);
+    assert_eq!((parked.rig.handle_all(), parked.queue.len()), (vec![], 1));
+    parked.rig.pass(1);
+    assert_eq!(parked.rig.handle(|_| Ok(()))[0].attempt(), 3);
+    parked.apply();
+    assert_eq!(parked.queue.len(), 0);
 }
 
 #[test]
