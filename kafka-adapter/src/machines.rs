@@ -5,7 +5,7 @@
 
 pub use crate::failure::Failure;
 pub use crate::producer::envelope::{Envelope, When};
-pub use crate::producer::outbox::{Outbox, OutboxLimits};
+pub use crate::producer::outbox::{Channel, Outbox, OutboxLimits};
 pub use crate::rate_limiter::RateLimiter;
 
 #[doc(inline)]

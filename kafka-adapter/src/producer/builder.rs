@@ -105,7 +105,7 @@ impl ProducerBuilder {
             progress: Condvar::new(),
             alarm: Alarm::new(),
         });
-        let driver = Driver::new(Arc::clone(&shared), settings, self.on_refused)?;
+        let driver = Driver::new(Arc::clone(&shared), &settings, self.on_refused)?;
         let thread = thread::Builder::new().name("tourbillon-send".into());
         let thread = thread.spawn(|| driver.run()).map_err(Error::Thread)?;
         Ok(Producer(Arc::new(Handle {
@@ -153,10 +153,9 @@ impl ProducerBuilder {
                 false,
                 "no record would ever leave the log",
             )?
-            .require(
+            .forbid(
                 "enable.gapless.guarantee",
-                false,
-                "one refusal would disturb every topic",
+                "the producer sets it where order needs it",
             )?
             .forbid(
                 "transactional.id",

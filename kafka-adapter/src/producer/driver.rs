@@ -5,23 +5,17 @@ use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
 use parking_lot::{Condvar, Mutex};
-use rdkafka::error::RDKafkaErrorCode as Code;
-use rdkafka::producer::Producer as _;
 use tourbillon::{Alarm, Scheduler};
 use tracing::error;
 
-use super::envelope::Envelope;
-use super::outbox::Outbox;
+use super::client::Client;
+use super::outbox::{Channel, Outbox};
 use super::refusal::Refusal;
-use crate::client::{Report, Sender, Settings};
+use crate::client::{Report, Settings};
 use crate::{Error, Result};
 
 /// The longest sleep before a look at the clock, which may have stepped.
 const MAX_WAIT: Duration = Duration::from_millis(250);
-
-/// After a fatal error the requests already sent are still answered, and each answer saves a
-/// duplicate.
-const LAST_ANSWERS_WAIT: Duration = Duration::from_secs(2);
 
 pub(super) type RefusalHook = Box<dyn FnMut(&Refusal) + Send>;
 
@@ -48,18 +42,10 @@ pub(super) struct State {
 
 pub(super) struct Driver {
     shared: Arc<Shared>,
-    client: Client,
+    stream: Client,
+    alone: Client,
     on_refused: RefusalHook,
     reports: Vec<Report>,
-}
-
-/// The rdkafka producer. After a fatal error it is made anew when it is next needed, so the
-/// outbox's pauses pace that too.
-struct Client {
-    settings: Settings,
-    alarm: Alarm,
-    sender: Option<Sender>,
-    failed_at: Option<Instant>,
 }
 
 impl Shared {
@@ -76,17 +62,12 @@ impl Shared {
 }
 
 impl Driver {
-    pub fn new(shared: Arc<Shared>, settings: Settings, on_refused: RefusalHook) -> Result<Self> {
-        let mut client = Client {
-            settings,
-            alarm: shared.alarm.clone(),
-            sender: None,
-            failed_at: None,
-        };
-        client.sender()?;
+    pub fn new(shared: Arc<Shared>, settings: &Settings, on_refused: RefusalHook) -> Result<Self> {
+        let client = |channel| Client::new(channel, settings, shared.alarm.clone());
         Ok(Self {
+            stream: client(Channel::Stream)?,
+            alone: client(Channel::Alone)?,
             shared,
-            client,
             on_refused,
             reports: Vec::new(),
         })
@@ -111,7 +92,8 @@ impl Driver {
 
     /// Returns how long to sleep, or `None` to stop.
     fn step(&mut self) -> Result<Option<Duration>> {
-        let trouble = self.client.take_reports(&mut self.reports);
+        let of_alone = self.alone.take_reports(&mut self.reports);
+        let trouble = self.stream.take_reports(&mut self.reports).or(of_alone);
         let (queue, mut state) = (self.shared.scheduler.queue(), self.shared.state.lock());
         if trouble.is_some() || self.reports.iter().any(|report| report.outcome.is_ok()) {
             state.trouble = trouble;
@@ -122,8 +104,11 @@ impl Driver {
         self.reports
             .drain(..)
             .for_each(|report| outbox.handle_report(report.ticket, report.outcome));
-        if self.client.sender.is_none() {
-            outbox.handle_client_lost();
+        for channel in [&self.stream, &self.alone]
+            .into_iter()
+            .filter_map(Client::lost_channel)
+        {
+            outbox.handle_channel_lost(channel);
         }
         let now_us = self.shared.now_us();
         if let Some(stop_by) = stop_by {
@@ -132,7 +117,10 @@ impl Driver {
             return Ok(left.filter(|_| outbox.in_flight() > 0));
         }
         outbox.poll(queue, now_us, |ticket, envelope| {
-            self.client.send(ticket, envelope)
+            match Channel::of(ticket) {
+                Channel::Stream => self.stream.send(ticket, envelope),
+                Channel::Alone => self.alone.send(ticket, envelope),
+            }
         })?;
         let wakes = queue
             .watch(&self.shared.alarm)
@@ -160,45 +148,5 @@ impl Driver {
             }
         }
         Ok(())
-    }
-}
-
-impl Client {
-    fn sender(&mut self) -> Result<&Sender> {
-        Ok(match &mut self.sender {
-            Some(sender) => sender,
-            none => {
-                let alarm = self.alarm.clone();
-                none.insert(Sender::new(&self.settings, move || alarm.ring())?)
-            }
-        })
-    }
-
-    fn send(&mut self, ticket: usize, envelope: &Envelope<'_>) -> Result<(), Code> {
-        let sender = self.sender().map_err(|cause| {
-            error!("{cause}");
-            Code::Fatal
-        })?;
-        sender.send(
-            envelope.topic,
-            envelope.partition,
-            &envelope.message,
-            ticket,
-        )
-    }
-
-    /// Also drops the client if it is beyond use, and returns any new trouble.
-    fn take_reports(&mut self, reports: &mut Vec<Report>) -> Option<String> {
-        let sender = self.sender.as_ref()?;
-        let fatal = sender.producer().client().fatal_error();
-        sender.take_reports(reports);
-        let Some((_, reason)) = fatal else {
-            return sender.producer().context().take_error();
-        };
-        let failed_at = *self.failed_at.get_or_insert_with(Instant::now);
-        if sender.producer().in_flight_count() == 0 || failed_at.elapsed() >= LAST_ANSWERS_WAIT {
-            (self.sender, self.failed_at) = (None, None);
-        }
-        Some(reason)
     }
 }

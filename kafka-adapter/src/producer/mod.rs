@@ -1,6 +1,7 @@
 //! A producer that writes to a local log first.
 
 mod builder;
+mod client;
 mod driver;
 pub(crate) mod envelope;
 pub(crate) mod outbox;

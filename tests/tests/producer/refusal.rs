@@ -43,6 +43,24 @@ fn a_refused_record_is_reported_kept_over_a_restart_and_can_be_resent() {
     assert!(!producer.resend(refusal.id).unwrap());
 }
 
+/// The mock checks no sequence numbers, so it cannot show this.
+#[test]
+#[ignore = "needs a broker: run tests/kafka.sh"]
+fn batches_behind_a_refused_one_do_not_overtake_it() {
+    let (kafka, topic) = (Kafka::shared(), unique("overtaking"));
+    kafka.create_topic(&topic, 1, &[("max.message.bytes", "4000")]);
+    let (_dir, producer) = open(&kafka.connection().set("batch.num.messages", "20"));
+    producer.send_batch(&topic, numbered(0..2_000)).unwrap();
+    producer.flush(PATIENCE).unwrap();
+
+    // Each of these fits, and a batch of them does not.
+    let padded = numbered(2_000..2_020).map(|message| message.with_header("pad", [0; 400]));
+    let messages = padded.chain(numbered(2_020..2_500));
+    producer.send_batch(&topic, messages).unwrap();
+    producer.flush(PATIENCE).unwrap();
+    assert_once_in_order(&kafka.read_all(&topic, Isolation::Uncommitted), 2_500);
+}
+
 #[test]
 #[ignore = "needs a broker: run tests/kafka.sh"]
 fn records_the_broker_will_not_take_are_set_aside_and_their_neighbours_arrive_once_in_order() {
@@ -97,8 +115,7 @@ fn a_topic_whose_limit_is_below_a_batch_still_gets_everything_once() {
     let kafka = Kafka::shared();
     let topic = unique("narrow");
     kafka.create_topic(&topic, 1, &[("max.message.bytes", "4000")]);
-    // So that a loaded machine cannot split a trial into two batches.
-    let (_dir, producer) = open(&kafka.connection().set("linger.ms", "50"));
+    let (_dir, producer) = open(&kafka.connection());
     producer.send_batch(&topic, numbered(0..2_000)).unwrap();
     producer.flush(PATIENCE).unwrap();
     assert_once_in_order(&kafka.read_all(&topic, Isolation::Uncommitted), 2_000);

@@ -69,7 +69,8 @@ fn tokens_are_renewed(broker: &Broker) {
     let (topic, issued) = (broker.topic("tokens", 1), Arc::new(AtomicU32::new(0)));
     let counter = Arc::clone(&issued);
     let sasl = Sasl::oauth_bearer(move || {
-        let is_first = counter.fetch_add(1, Ordering::Relaxed) == 0;
+        // Each of the producer's two clients asks for its own.
+        let is_first = counter.fetch_add(1, Ordering::Relaxed) < 2;
         Ok(token(if is_first {
             Duration::from_secs(2)
         } else {
@@ -77,7 +78,7 @@ fn tokens_are_renewed(broker: &Broker) {
         }))
     });
     let (_dir, producer) = open(&over_tls(broker, sasl));
-    wait_until("a second token", || issued.load(Ordering::Relaxed) > 1);
+    wait_until("new tokens", || issued.load(Ordering::Relaxed) >= 4);
     producer.send(&topic, &Message::new("renewed")).unwrap();
     assert_eq!(broker.read(&topic, 1)[0].text(), "renewed");
 }

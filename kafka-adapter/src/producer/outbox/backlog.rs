@@ -10,6 +10,14 @@ const KEPT_CAPACITY: usize = 1 << 14;
 pub(super) struct Due {
     pub id: Id,
     pub since_us: u64,
+    pub is_timed: bool,
+}
+
+impl Due {
+    /// Whether the clock has stepped back to before its deadline.
+    pub fn is_premature(&self, now_us: u64) -> bool {
+        self.is_timed && self.since_us > now_us
+    }
 }
 
 /// The due records of one topic that are not with the broker, in the order to send them.
@@ -23,8 +31,8 @@ pub(super) struct Backlog {
 }
 
 impl Backlog {
-    pub fn push(&mut self, due: Due, is_timed: bool) {
-        if is_timed {
+    pub fn push(&mut self, due: Due) {
+        if due.is_timed {
             &mut self.timed
         } else {
             &mut self.immediate
@@ -49,6 +57,18 @@ impl Backlog {
             next.shrink_to(KEPT_CAPACITY);
         }
         due
+    }
+
+    pub fn remove_premature(&mut self, now_us: u64, mut removed: impl FnMut(Due)) {
+        for line in [&mut self.returned, &mut self.timed] {
+            line.retain(|due| {
+                let is_premature = due.is_premature(now_us);
+                if is_premature {
+                    removed(*due);
+                }
+                !is_premature
+            });
+        }
     }
 
     pub fn len(&self) -> usize {

@@ -4,6 +4,7 @@ use rdkafka::error::RDKafkaErrorCode as Code;
 use tourbillon::Id;
 
 use super::backlog::{Backlog, Due};
+use super::ticket::Channel;
 use super::window::{Shape, Window};
 use crate::failure::Failure;
 use crate::producer::envelope::Envelope;
@@ -47,6 +48,7 @@ struct Round {
     records: usize,
     peak_bytes: usize,
     shapes: Shape,
+    channel: Channel,
     /// Nothing more is sent until everything is answered.
     closed: bool,
 }
@@ -103,7 +105,23 @@ impl Lane {
         self.first_sequence.wrapping_add(self.flight.len() as u32)
     }
 
+    /// The way for a record that the lane [admits](Self::admits).
+    pub fn channel_for(&self, envelope: &Envelope<'_>) -> Channel {
+        let is_doubtful =
+            || self.window.is_suspect(shape(envelope)) || self.window.proven_bytes() == 0;
+        match self.flight.is_empty() && is_doubtful() {
+            true => Channel::Alone,
+            false => Channel::Stream,
+        }
+    }
+
+    /// The way that the records in flight went.
+    pub fn channel(&self) -> Channel {
+        self.round.channel
+    }
+
     pub fn sent(&mut self, due: Due, envelope: &Envelope<'_>) {
+        self.round.channel = self.channel_for(envelope);
         let shape = shape(envelope);
         let (bytes, names_partition) = (shape.bytes, envelope.partition.is_some());
         self.flight.push_back(Sent {
@@ -117,7 +135,7 @@ impl Lane {
         self.round.records += 1;
         self.round.peak_bytes = self.round.peak_bytes.max(self.flight_bytes);
         self.round.shapes.widen(shape);
-        self.round.closed |= self.window.is_suspect(shape);
+        self.round.closed |= self.round.channel == Channel::Alone;
     }
 
     /// Notes the broker's answer, and returns the record if it is confirmed.
@@ -155,19 +173,16 @@ impl Lane {
             return None;
         }
         let round = std::mem::take(&mut self.round);
-        let Some(&Sent {
-            due,
-            names_partition,
-            outcome: Some(Err(code)),
-            ..
-        }) = self.flight.front()
+        // A refusal stops the client, and what fails only for that says nothing of the cause.
+        let failures = self.flight.iter().filter_map(Sent::failure);
+        let Some((due, code, failure)) = failures.min_by_key(|(_, _, kind)| !kind.is_for_good())
         else {
             self.window.accepted(round.peak_bytes, round.shapes);
             (self.held_by, self.failed_rounds) = (None, 0);
             return None;
         };
         let failed_bytes = self.recall_failed();
-        match failure_of(code, names_partition) {
+        match failure {
             Failure::Record if round.records == 1 => {
                 self.backlog.pop();
                 self.window.reset();
@@ -179,11 +194,13 @@ impl Lane {
                 None
             }
             Failure::Destination => {
+                self.window.reset();
                 self.pause(now_us);
                 let verdict = Verdict::Topic(due.id, code);
                 self.held_by.replace(verdict).is_none().then_some(verdict)
             }
             Failure::Passing => {
+                self.window.start_over();
                 self.pause(now_us);
                 None
             }
@@ -245,7 +262,13 @@ impl Lane {
         let pause_us = (FIRST_PAUSE_US << self.failed_rounds.min(16)).min(LONGEST_PAUSE_US);
         self.paused_until_us = now_us.saturating_add(pause_us);
         self.failed_rounds = self.failed_rounds.saturating_add(1);
-        self.window.reset();
+    }
+}
+
+impl Sent {
+    fn failure(&self) -> Option<(Due, Code, Failure)> {
+        let code = self.outcome?.err()?;
+        Some((self.due, code, failure_of(code, self.names_partition)))
     }
 }
 

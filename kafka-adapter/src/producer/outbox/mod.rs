@@ -12,9 +12,11 @@
 //! the window has room for them.
 
 mod backlog;
+mod intake;
 mod lane;
 #[cfg(test)]
 mod tests;
+mod ticket;
 mod window;
 
 use std::collections::{BTreeMap, VecDeque};
@@ -22,18 +24,16 @@ use std::num::NonZeroU32;
 
 use foldhash::HashMap;
 use rdkafka::error::RDKafkaErrorCode as Code;
-use tourbillon::{Batch, Found, Id, Lease, Queue};
+use tourbillon::{Batch, Found, Id, Queue};
 
-use self::backlog::Due;
 use self::lane::{Lane, failure_of};
+pub use self::ticket::Channel;
+use self::ticket::Ticket;
 use super::envelope::{Envelope, Label, refusal_reason, refused_deadline_us};
 use super::refusal::{Refusal, Verdict};
 use crate::Result;
 use crate::failure::Failure;
 use crate::rate_limiter::RateLimiter;
-
-/// Records taken from the queue under one lock.
-const POP_RECORDS: usize = 1024;
 
 /// Once all topics together have this many windows in flight, each gets [`CROWDED_BYTES`]. That
 /// bounds memory when many are stuck, and still leaves the others a way through.
@@ -79,6 +79,8 @@ pub struct Outbox {
     lane_of_topic: HashMap<Vec<u8>, usize>,
     /// The lanes that are not idle, in the order in which they are served.
     busy: VecDeque<usize>,
+    /// Timed records that were in a lane when the clock stepped back, by deadline, with that lane.
+    premature: BTreeMap<(u64, Id), usize>,
     confirmed: Batch,
     set_aside: BTreeMap<Id, Code>,
     unreported: VecDeque<Verdict>,
@@ -105,6 +107,7 @@ impl Outbox {
             lanes: Vec::new(),
             lane_of_topic: HashMap::default(),
             busy: VecDeque::new(),
+            premature: BTreeMap::new(),
             confirmed: Batch::new(),
             set_aside,
             unreported: VecDeque::new(),
@@ -118,7 +121,8 @@ impl Outbox {
     }
 
     /// Writes down the answers so far, then passes what may go now to `send`, with a ticket for
-    /// the answer. `send` fails if the client refuses the record on the spot.
+    /// the answer. The ticket also names the [`Channel`]. `send` fails if the client refuses the
+    /// record on the spot.
     ///
     /// # Errors
     /// If the queue fails.
@@ -166,10 +170,10 @@ impl Outbox {
 
     /// Takes the broker's answer to one record.
     pub fn handle_report(&mut self, ticket: usize, outcome: Result<(), Code>) {
-        let (index, sequence) = (ticket >> u32::BITS, ticket as u32);
+        let Ticket { lane, sequence, .. } = ticket.into();
         if let Some(id) = self
             .lanes
-            .get_mut(index)
+            .get_mut(lane)
             .and_then(|lane| lane.answered(sequence, outcome))
         {
             self.confirmed.cancel(id);
@@ -177,9 +181,17 @@ impl Outbox {
         }
     }
 
-    /// The client is gone, and what it had not answered must be sent again.
+    /// The clients are gone, and what they had not answered must be sent again.
     pub fn handle_client_lost(&mut self) {
         self.lanes.iter_mut().for_each(Lane::abandon);
+    }
+
+    /// The same for the client of one channel.
+    pub fn handle_channel_lost(&mut self, channel: Channel) {
+        let lanes = self.lanes.iter_mut();
+        lanes
+            .filter(|lane| lane.channel() == channel)
+            .for_each(Lane::abandon);
     }
 
     /// Writes down the answers so far, and sends nothing.
@@ -270,28 +282,11 @@ impl Outbox {
             .filter_map(|verdict| Refusal::read(queue, verdict).transpose())
     }
 
-    /// When a record that is already due may go. Paused or not, none can before the rate allows.
+    /// When a record that has left the queue may go. Paused or not, none can before the rate allows.
     pub(super) fn resumes_at_us(&self) -> Option<u64> {
-        self.rate_wake_us
-            .or_else(|| self.busy_lanes().filter_map(Lane::resumes_at_us).min())
-    }
-
-    /// Moves the due records to their lanes. Returns whether it got them all: the queue holds
-    /// them back while another thread's batch is partly in.
-    pub(super) fn take_due(&mut self, queue: &Queue, now_us: u64) -> Result<bool> {
-        let mut leases = Vec::new();
-        // The count keeps writers from holding this loop for ever.
-        for _ in 0..=queue.len() / POP_RECORDS {
-            queue.pop_many(now_us, POP_RECORDS, &mut leases)?;
-            leases
-                .iter()
-                .try_for_each(|lease| self.add_to_lane(lease))?;
-            if leases.len() < POP_RECORDS {
-                break;
-            }
-            leases.clear();
-        }
-        Ok(queue.next_wake().is_none_or(|wake_us| wake_us > now_us))
+        let pauses = self.busy_lanes().filter_map(Lane::resumes_at_us);
+        let premature = self.premature.keys().next().map(|&(due_us, _)| due_us);
+        self.rate_wake_us.or_else(|| pauses.chain(premature).min())
     }
 
     /// The latest time at which any record fell due.
@@ -320,36 +315,6 @@ impl Outbox {
         self.busy.iter().map(|index| &self.lanes[*index])
     }
 
-    fn add_to_lane(&mut self, lease: &Lease) -> Result<()> {
-        let Label { topic, due_us, .. } = Label::read(lease)?;
-        let index = self.lane_of_topic.get(topic).copied().unwrap_or_else(|| {
-            self.lane_of_topic
-                .insert(topic.to_owned(), self.lanes.len());
-            self.lanes.push(Lane::new(self.limits.max_in_flight_bytes));
-            self.lanes.len() - 1
-        });
-        let lane = &mut self.lanes[index];
-        if lane.is_idle() {
-            lane.held_by = None;
-            self.busy.push_back(index);
-        }
-        let is_timed = lease.deadline_us() > 0;
-        let since_us = if is_timed {
-            lease.deadline_us()
-        } else {
-            due_us
-        };
-        lane.backlog.push(
-            Due {
-                id: lease.id(),
-                since_us,
-            },
-            is_timed,
-        );
-        self.latest_due_us = self.latest_due_us.max(since_us);
-        Ok(())
-    }
-
     /// Sends what one lane may, and returns how many records that was.
     fn serve(
         &mut self,
@@ -372,6 +337,10 @@ impl Outbox {
         while sent < records {
             let lane = &mut self.lanes[index];
             let Some(due) = lane.backlog.pop() else { break };
+            if due.is_premature(turn.now_us) {
+                self.hold_back(index, due, turn.now_us);
+                continue;
+            }
             let Some(record) = queue.get(due.id)? else {
                 continue;
             };
@@ -380,8 +349,12 @@ impl Outbox {
                 lane.backlog.put_back(due);
                 break;
             }
-            let sequence = lane.next_sequence();
-            match send(index << u32::BITS | sequence as usize, &envelope) {
+            let ticket = Ticket {
+                lane: index,
+                sequence: lane.next_sequence(),
+                channel: lane.channel_for(&envelope),
+            };
+            match send(ticket.into(), &envelope) {
                 Ok(()) => lane.sent(due, &envelope),
                 // Refused on the spot, it was in no batch and is itself to blame.
                 Err(code) if failure_of(code, envelope.partition.is_some()) == Failure::Record => {
@@ -390,7 +363,7 @@ impl Outbox {
                 }
                 Err(code) => {
                     lane.sent(due, &envelope);
-                    lane.answered(sequence, Err(code));
+                    lane.answered(ticket.sequence, Err(code));
                     break;
                 }
             }

@@ -182,6 +182,31 @@ fn sends_keep_the_order_of_their_calls_across_a_clock_step_and_a_restart() {
 }
 
 #[test]
+fn timed_records_in_a_lane_wait_out_a_step_back_and_hold_up_nothing() {
+    let mut rig = rig();
+    let at = |deadline_us| When::At { deadline_us };
+    for number in [2, 3, 5] {
+        rig.stage(
+            "a",
+            at(START_US - 9 + u64::from(number)),
+            &numbered(number, 0),
+        );
+    }
+    rig.run(0, |_, _| Some(Err(Code::Fatal)));
+    rig.now_us -= HOUR_US;
+    rig.send("a", [0]);
+    rig.stage("a", at(START_US - 8), &numbered(1, 0));
+    rig.stage("a", at(START_US - 5), &numbered(4, 0));
+    rig.run(HOUR_US - 9, accept);
+    assert_eq!(rig.written("a"), [0]);
+    rig.run(2, accept);
+    assert_eq!(rig.written("a"), upto(3));
+    rig.now_us = START_US;
+    rig.run(0, accept);
+    assert_eq!(rig.written("a"), upto(6));
+}
+
+#[test]
 fn timed_and_immediate_sends_replay_in_the_order_they_fell_due() {
     let mut rig = rig();
     for number in (0..3_000).step_by(2) {
@@ -280,7 +305,12 @@ fn nothing_follows_a_record_that_is_unlike_any_the_topic_has_taken() {
         rig.send("a", 11..20);
         rig.poll();
         rig.poll();
-        assert_eq!(rig.in_flight["a"].len(), 1);
+        rig.outbox.handle_channel_lost(Channel::Stream);
+        rig.run(HOUR_US, |_, _| None);
+        let channels = rig.in_flight["a"]
+            .iter()
+            .map(|(ticket, _)| Channel::of(*ticket));
+        assert!(channels.eq([Channel::Alone]));
     }
 }
 

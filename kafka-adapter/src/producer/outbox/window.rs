@@ -6,10 +6,10 @@ const HARMLESS_BYTES: usize = 512;
 
 /// How many bytes of one topic may be with the broker at a time.
 ///
-/// Kafka refuses whole batches, and the batches behind a refused one go through, which would
-/// reorder its innocent records. So records stream only within a size that the topic has already
-/// taken at once. More than that goes as a trial: sent together, with nothing behind it until it
-/// is answered. A trial may double the size, and a refusal halves it until one record is to blame.
+/// Kafka refuses whole batches, and a refusal in a stream costs every topic a new client.
+/// So records stream only within a size that the topic has already taken at once. More than that
+/// goes as a trial: sent together, with nothing behind it until it is answered. A trial may double
+/// the size, and a refusal halves it until one record is to blame.
 #[derive(Debug)]
 pub(super) struct Window {
     proven_bytes: usize,
@@ -77,7 +77,8 @@ impl Window {
     pub fn refused_together(&mut self, bytes: usize, now_us: u64) {
         self.ceiling_bytes = bytes / 2;
         self.ceiling_since_us = now_us;
-        self.proven_bytes = self.proven_bytes.min(self.ceiling_bytes);
+        // A broker sees no gap before a new client's first write, so that write must be small.
+        self.start_over();
     }
 
     /// Allows trials again if the last refusal is long past.
@@ -85,6 +86,11 @@ impl Window {
         if now_us.abs_diff(self.ceiling_since_us) > CEILING_LASTS_US {
             self.ceiling_bytes = self.max_bytes;
         }
+    }
+
+    /// Makes the next record go alone. What the topic has refused still counts.
+    pub fn start_over(&mut self) {
+        self.proven_bytes = 0;
     }
 
     /// Forgets what was learned, so the next record goes alone.
