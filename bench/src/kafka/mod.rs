@@ -1,8 +1,10 @@
-//! The consumer on a real broker, beside plain rdkafka consumers.
+//! The consumer and the producer on a real broker, beside plain rdkafka clients.
 
 mod lag;
 mod neighbour;
 mod pausing;
+mod producing;
+mod shape;
 mod shares;
 mod throughput;
 
@@ -12,17 +14,39 @@ use anyhow::{Context as _, Result};
 use tourbillon_kafka::consumer::{Builder, Record};
 use tourbillon_kafka::{Connection, Consumer};
 
-use crate::cluster::{Cluster, ClusterArgs, TIMEOUT, Topic, wait_until};
+use crate::cluster::{Cluster, ClusterArgs, TIMEOUT, wait_until};
 use crate::frame::Suite;
 use crate::relay::writer::Writer;
+use shape::Shape;
 
 /// Longer than any case waits for its next record.
 const PATIENCE: Duration = Duration::from_secs(60);
 
+/// The case's name, the row's name and the topic. The first is the plain one.
+const SHAPES: [(&str, &str, Shape); 5] = [
+    ("plain", "100 B", Shape::new(6, 100, 2_000_000)),
+    (
+        "wide/partitions",
+        "200 partitions",
+        Shape::new(200, 100, 1_000_000),
+    ),
+    ("wide/0b", "0 B", Shape::new(6, 0, 1_000_000)),
+    ("wide/4kib", "4 KiB", Shape::new(6, 4 << 10, 60_000)),
+    ("wide/1mib", "1 MiB", Shape::new(6, 1 << 20, 240)),
+];
+
 pub fn run(suite: &mut Suite, args: &ClusterArgs) -> Result<()> {
     let cluster = args.connect()?;
     lag::run(suite, &cluster)?;
-    suite.case("throughput", |suite| throughput::run(suite, &cluster))?;
+    for (case, name, mut shape) in SHAPES {
+        shape.records /= suite.size(1, 20);
+        suite.case(&format!("{case}/consume"), |suite| {
+            throughput::run(suite, &cluster, name, shape)
+        })?;
+        suite.case(&format!("{case}/produce"), |suite| {
+            producing::run(suite, &cluster, name, shape)
+        })?;
+    }
     suite.case("neighbour", |suite| neighbour::run(suite, &cluster))?;
     suite.case("shares", |suite| shares::run(suite, &cluster))
 }
@@ -42,22 +66,6 @@ fn wait_to_own(consumer: &Consumer, partitions: usize) -> Result<()> {
 
 fn writer(cluster: &Cluster, topic: &str, linger_ms: u32) -> Result<Writer> {
     Writer::new(&Writer::settings(cluster, linger_ms), topic, None)
-}
-
-/// A topic that holds `records`, spread evenly.
-fn backlog<'a>(
-    cluster: &'a Cluster,
-    name: &str,
-    partitions: i32,
-    records: u64,
-) -> Result<Topic<'a>> {
-    let topic = cluster.topic(name, partitions)?;
-    let mut writer = writer(cluster, &topic, 50)?;
-    for number in 0..records {
-        writer.send(Some((number % partitions as u64) as i32), 0)?;
-    }
-    writer.flush()?;
-    Ok(topic)
 }
 
 /// Polls until `handler` has seen at least `count` records.

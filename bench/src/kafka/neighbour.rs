@@ -6,7 +6,8 @@ use std::time::Duration;
 use anyhow::Result;
 use tourbillon_kafka::{Consumer, Route};
 
-use super::{backlog, consume, member, wait_to_own, writer};
+use super::shape::Shape;
+use super::{consume, member, wait_to_own, writer};
 use crate::clock::now_us;
 use crate::cluster::Cluster;
 use crate::frame::{Goal, Lags, Row, Suite, Unit, interleave};
@@ -16,12 +17,8 @@ const RATE: u64 = 1000;
 const WAITING_PARTITIONS: i32 = 6;
 
 pub fn run(suite: &mut Suite, cluster: &Cluster) -> Result<()> {
-    let waiting = backlog(
-        cluster,
-        "waiting",
-        WAITING_PARTITIONS,
-        suite.size(1_000_000, 20_000),
-    )?;
+    let records = suite.size(1_000_000, 20_000);
+    let waiting = Shape::new(WAITING_PARTITIONS, 100, records).full_topic(cluster)?;
     let count = suite.size(4 * RATE, RATE / 4);
     let figures = interleave(suite.rounds(), &[false, true], |&has_neighbour| {
         let topic = cluster.topic("prompt", 1)?;

@@ -8,7 +8,8 @@ use parking_lot::Mutex;
 use tourbillon_kafka::Route;
 use tourbillon_kafka::consumer::Record;
 
-use super::{backlog, consume, member};
+use super::shape::Shape;
+use super::{consume, member};
 use crate::cluster::{Cluster, Topic};
 use crate::frame::{Goal, Row, Suite, Unit, interleave};
 
@@ -20,12 +21,7 @@ pub fn run(suite: &mut Suite, cluster: &Cluster) -> Result<()> {
     let count = suite.size(1_000_000, 30_000);
     // More than its share, so that none runs dry.
     let topic = |&(weight, partitions)| {
-        backlog(
-            cluster,
-            "weighted",
-            partitions,
-            count * u64::from(weight + 3) / 10,
-        )
+        Shape::new(partitions, 100, count * u64::from(weight + 3) / 10).full_topic(cluster)
     };
     let topics = TOPICS.iter().map(topic).collect::<Result<Vec<_>>>()?;
     let errors = interleave(suite.rounds(), &[false, true], |&has_threads| {

@@ -1,6 +1,6 @@
 //! A backlog that is already due, timed from its first record to its last.
 
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
@@ -10,10 +10,10 @@ use rdkafka::Message;
 use tourbillon_kafka::Route;
 use tourbillon_kafka::consumer::Record;
 
-use super::{PATIENCE, backlog, consume, member};
+use super::shape::Shape;
+use super::{PATIENCE, consume, member};
 use crate::cluster::{Cluster, Topic};
 use crate::frame::{Goal, Row, Suite, Unit, interleave};
-use crate::relay::writer::Stamp;
 
 #[derive(Clone, Copy, PartialEq)]
 enum Form {
@@ -23,33 +23,40 @@ enum Form {
     Async,
 }
 
-/// The same work for all: read each record's number, and check their sum at the end.
-#[derive(Default)]
+/// The same work for all: check each record's offset and size.
 struct Tally {
-    count: AtomicU64,
-    sum: AtomicU64,
+    shape: Shape,
+    partitions: Vec<Progress>,
+    unfinished: AtomicUsize,
+    misfits: AtomicU64,
     first: OnceLock<Instant>,
     last: OnceLock<Instant>,
 }
 
-pub fn run(suite: &mut Suite, cluster: &Cluster) -> Result<()> {
-    let count = suite.size(3_000_000, 50_000);
-    let topic = backlog(cluster, "backlog", 6, count)?;
+/// On a cache line of its own, since handlers of different partitions run side by side.
+#[repr(align(128))]
+struct Progress {
+    next: AtomicU64,
+    end: u64,
+}
+
+pub fn run(suite: &mut Suite, cluster: &Cluster, name: &str, shape: Shape) -> Result<()> {
+    let topic = shape.full_topic(cluster)?;
     let forms = [Form::Bare, Form::Poll, Form::Threads, Form::Async];
     let rates = interleave(suite.rounds(), &forms, |&form| {
-        let tally = Arc::new(Tally::default());
+        let tally = Arc::new(Tally::new(shape));
         match form {
-            Form::Bare => bare(&topic, count, &tally)?,
-            _ => ours(cluster, &topic, form, count, &tally)?,
+            Form::Bare => bare(&topic, &tally)?,
+            _ => ours(cluster, &topic, form, &tally)?,
         }
-        Ok([tally.rate(count)?])
+        Ok([tally.rate()?])
     })?;
-    for (name, [rate]) in ["poll loop", "`run`", "`run_async`"]
+    for (form, [rate]) in ["poll loop", "`run`", "`run_async`"]
         .iter()
         .zip(&rates[1..])
     {
         let row = Row::new(
-            format!("Consume a due backlog: {name}"),
+            format!("Consume a due backlog, {name}: {form}"),
             Unit::PerSecond,
             *rate,
         );
@@ -61,24 +68,24 @@ pub fn run(suite: &mut Suite, cluster: &Cluster) -> Result<()> {
     Ok(())
 }
 
-fn bare(topic: &Topic, count: u64, tally: &Tally) -> Result<()> {
+fn bare(topic: &Topic, tally: &Tally) -> Result<()> {
     let consumer = topic.reader()?;
     loop {
         let record = consumer
             .poll(PATIENCE)
             .context("records stopped coming")??;
-        if tally.add(record.payload(), count) {
+        if tally.add(record.partition(), record.offset(), record.payload()) {
             return Ok(());
         }
     }
 }
 
-fn ours(cluster: &Cluster, topic: &str, form: Form, count: u64, tally: &Arc<Tally>) -> Result<()> {
+fn ours(cluster: &Cluster, topic: &str, form: Form, tally: &Arc<Tally>) -> Result<()> {
     let route = Route::new(topic).delay(Duration::from_millis(1));
     let consumer = member(cluster).route(route).build()?;
-    let (tally, handle) = (Arc::clone(tally), consumer.handle());
+    let (records, tally, handle) = (tally.shape.records, Arc::clone(tally), consumer.handle());
     let handler = move |record: &Record| {
-        if tally.add(record.value(), count) {
+        if tally.add(record.partition(), record.offset(), record.value()) {
             handle.shut_down();
         }
     };
@@ -91,32 +98,48 @@ fn ours(cluster: &Cluster, topic: &str, form: Form, count: u64, tally: &Arc<Tall
             handler(&record);
             async { Ok(()) }
         }))?,
-        Form::Poll | Form::Bare => consume(&consumer, count, handler)?,
+        Form::Poll | Form::Bare => consume(&consumer, records, handler)?,
     }
     Ok(())
 }
 
 impl Tally {
-    /// True for the last of `count` records.
-    fn add(&self, value: Option<&[u8]>, count: u64) -> bool {
-        self.first.get_or_init(Instant::now);
-        let number = value
-            .and_then(Stamp::decode)
-            .map_or(0, |stamp| stamp.number);
-        self.sum.fetch_add(number, Relaxed);
-        self.count.fetch_add(1, Relaxed) + 1 == count && self.last.set(Instant::now()).is_ok()
+    fn new(shape: Shape) -> Self {
+        let progress = |partition| Progress {
+            next: AtomicU64::new(0),
+            end: shape.records_in(partition),
+        };
+        Self {
+            shape,
+            partitions: (0..shape.partitions).map(progress).collect(),
+            unfinished: AtomicUsize::new(shape.partitions as usize),
+            misfits: AtomicU64::new(0),
+            first: OnceLock::new(),
+            last: OnceLock::new(),
+        }
     }
 
-    fn rate(&self, count: u64) -> Result<f64> {
+    /// True for the last record of all.
+    fn add(&self, partition: i32, offset: i64, value: Option<&[u8]>) -> bool {
+        self.first.get_or_init(Instant::now);
+        let (Progress { next, end }, offset) =
+            (&self.partitions[partition as usize], offset as u64);
+        if offset != next.load(Relaxed) || value.map(<[u8]>::len) != Some(self.shape.value_bytes) {
+            self.misfits.fetch_add(1, Relaxed);
+        }
+        next.store(offset + 1, Relaxed);
+        offset + 1 == *end
+            && self.unfinished.fetch_sub(1, Relaxed) == 1
+            && self.last.set(Instant::now()).is_ok()
+    }
+
+    fn rate(&self) -> Result<f64> {
         ensure!(
-            self.sum.load(Relaxed) == count * (count - 1) / 2,
-            "records were lost or repeated"
+            self.misfits.load(Relaxed) == 0,
+            "records were lost, repeated or cut"
         );
-        let (first, last) = self
-            .first
-            .get()
-            .zip(self.last.get())
-            .context("the backlog was not read")?;
-        Ok(count as f64 / (*last - *first).as_secs_f64())
+        let (first, last) =
+            (self.first.get().zip(self.last.get())).context("the backlog was not read")?;
+        Ok(self.shape.records as f64 / (*last - *first).as_secs_f64())
     }
 }
