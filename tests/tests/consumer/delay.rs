@@ -10,13 +10,15 @@ use crate::fixture::*;
 #[ignore = "needs a broker: run tests/kafka.sh"]
 fn a_delay_beyond_the_max_poll_interval_costs_no_membership_and_holds_up_no_other_topic() {
     let kafka = Kafka::shared();
-    let (slow, fast) = (kafka.topic("slow", 2), kafka.topic("fast", 1));
+    let [distant, slow, fast] = ["distant", "slow", "fast"].map(|name| kafka.topic(name, 2));
     let delay = Duration::from_secs(7);
+    fill(&kafka, &distant, 2, 0..50);
     fill(&kafka, &slow, 2, 0..50);
+    fill(&kafka, &fast, 2, 0..5);
     let builder = builder(&kafka, &unique("group"), Route::new(&slow).delay(delay))
+        .route(Route::new(&distant).delay(HOUR))
         .route(Route::new(&fast))
         .max_poll_interval(Duration::from_secs(3));
-    fill(&kafka, &fast, 1, 0..10);
     let member = Member::start(builder);
 
     let (delayed, prompt): (Vec<_>, Vec<_>) = member
@@ -24,8 +26,7 @@ fn a_delay_beyond_the_max_poll_interval_costs_no_membership_and_holds_up_no_othe
         .into_iter()
         .partition(|r| r.topic() == slow);
     assert_once_in_order(&delayed, 2, 50);
-    assert_once_in_order(&prompt, 1, 10);
-    assert_eq!(member.records(1)[0].topic(), fast);
+    assert_once_in_order(&prompt, 2, 5);
     for (record, at) in member
         .seen
         .all()

@@ -385,6 +385,32 @@ fn a_backlog_drains_at_the_rate_which_topics_share_evenly() {
 }
 
 #[test]
+fn a_million_overdue_records_drain_at_the_rate_after_a_restart_with_little_in_flight() {
+    let rig = Rig::new(OutboxLimits {
+        max_rate: NonZeroU32::new(10_000),
+        ..Default::default()
+    });
+    let (mut batch, mut scratch) = (Batch::new(), Vec::new());
+    for number in 0..1_000_000 {
+        let (message, deadline_us) = (numbered(number, 0), START_US - HOUR_US);
+        let envelope = Envelope {
+            topic: "a",
+            partition: None,
+            message: message.borrowed(),
+        };
+        envelope.stage(When::At { deadline_us }, &mut batch, &mut scratch);
+        if batch.len() == 10_000 {
+            rig.queue.commit(&mut batch).unwrap();
+        }
+    }
+    let mut rig = rig.restart();
+    rig.run(2_000_000, accept);
+    assert_eq!(rig.written("a"), upto(20_001));
+    rig.run(HOUR_US, |_, _| None);
+    assert!(rig.in_flight["a"].len() <= 1_001);
+}
+
+#[test]
 fn the_furthest_deadline_waits_and_is_not_taken_for_a_refusal() {
     let rig = rig();
     rig.stage(
