@@ -19,6 +19,8 @@ use crate::{Batch, Entry, Error, Location, MAX_BATCH_BYTES, Result, Ring, Segmen
 
 /// Up to this size, a store through the map beats a system call, page faults included.
 const MAPPED_APPEND_BYTES: usize = 1024;
+/// From this size on, the disk starts on a batch at once, while the caller is still indexing it.
+const EAGER_WRITEBACK_BYTES: usize = 96 << 10;
 
 /// How much disk a log takes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -162,7 +164,13 @@ impl Log {
         written.inspect_err(|_| self.erase_failed_write(&chain))?;
         segment.set_end(at.offset + bytes as u32);
         self.end.store(segment.end().to_bits(), Ordering::Release);
-        Ok((segment.clone(), at))
+        let segment = segment.clone();
+        if bytes >= EAGER_WRITEBACK_BYTES {
+            let file = file.clone();
+            drop(chain);
+            file.start_writeback(at.offset, bytes);
+        }
+        Ok((segment, at))
     }
 
     /// Returns once everything appended so far is on disk. Concurrent calls share one flush.

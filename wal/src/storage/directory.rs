@@ -134,6 +134,10 @@ impl File for DiskFile {
         self.file.sync_data()
     }
 
+    fn start_writeback(&self, offset: u64, len: u64) {
+        self.calls.start_writeback(&self.file, offset, len);
+    }
+
     fn map(&self) -> io::Result<Map> {
         Map::of_file(&self.file)
     }

@@ -64,6 +64,10 @@ impl Handle {
         named(self.file.sync(), "sync", &self.path)
     }
 
+    pub fn start_writeback(&self, offset: u32, len: usize) {
+        self.file.start_writeback(offset.into(), len as u64);
+    }
+
     pub fn map(&self) -> Result<Map> {
         named(self.file.map(), "map", &self.path)
     }

@@ -55,6 +55,9 @@ pub trait File: Debug + Send + Sync {
     /// Makes earlier writes and growth survive a power cut.
     fn sync(&self) -> io::Result<()>;
 
+    /// A hint to start the disk on a range that will soon be synced. It promises nothing.
+    fn start_writeback(&self, _offset: u64, _len: u64) {}
+
     /// Maps the file at its present size.
     fn map(&self) -> io::Result<Map>;
 

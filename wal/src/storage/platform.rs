@@ -2,6 +2,8 @@
 
 use std::fs;
 use std::io;
+#[cfg(target_os = "linux")]
+use std::os::fd::AsRawFd;
 use std::os::unix::fs::FileExt;
 
 use super::File;
@@ -55,6 +57,21 @@ impl Calls {
             file.write_all_at(&ZEROS[..len as usize], offset)?;
         }
         Ok(())
+    }
+
+    #[cfg_attr(not(target_os = "linux"), expect(unused_variables))]
+    pub fn start_writeback(self, file: &fs::File, offset: u64, len: u64) {
+        match self {
+            Self::Portable => {}
+            #[cfg(target_os = "linux")]
+            #[expect(unsafe_code, reason = "rustix lacks this call")]
+            Self::Linux { .. } => {
+                let (fd, flags) = (file.as_raw_fd(), libc::SYNC_FILE_RANGE_WRITE);
+                // SAFETY: it takes only numbers. Without the flags that wait, it leaves any
+                // failure for the next sync to report.
+                unsafe { libc::sync_file_range(fd, offset as _, len as _, flags) };
+            }
+        }
     }
 
     /// Reserves a range, zeroing it if asked. False means that the file system has no such call.
