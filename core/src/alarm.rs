@@ -45,7 +45,8 @@ impl Alarm {
     pub fn wait(&self, timeout: Duration) -> bool {
         if !timeout.is_zero() && !self.has_rung() {
             let end = Instant::now().checked_add(timeout);
-            let _slack = slack::Minimal::set();
+            #[cfg(target_os = "linux")]
+            let _punctual = crate::punctual::Punctual::set();
             let mut guard = self.0.going_to_sleep.lock();
             while !self.has_rung() {
                 match end {
@@ -73,49 +74,5 @@ impl Alarm {
 
     fn has_rung(&self) -> bool {
         self.0.rung.load(Ordering::Acquire)
-    }
-}
-
-/// By default Linux may end a sleep 50 µs late, to batch wake-ups.
-#[cfg(target_os = "linux")]
-mod slack {
-    use std::num::NonZeroU64;
-
-    use rustix::thread::{current_timer_slack, set_current_timer_slack};
-
-    /// Holds the thread's own setting, which is put back on drop.
-    pub struct Minimal(NonZeroU64);
-
-    impl Minimal {
-        pub fn set() -> Option<Self> {
-            let own = NonZeroU64::new(current_timer_slack().ok()?)?;
-            set_current_timer_slack(Some(NonZeroU64::MIN)).ok()?;
-            Some(Self(own))
-        }
-    }
-
-    impl Drop for Minimal {
-        fn drop(&mut self) {
-            // The same call has just succeeded.
-            let _ = set_current_timer_slack(Some(self.0));
-        }
-    }
-
-    #[test]
-    fn a_wait_leaves_the_threads_timer_slack_as_it_was() {
-        set_current_timer_slack(NonZeroU64::new(12_345)).unwrap();
-        crate::Alarm::new().wait(std::time::Duration::from_micros(10));
-        assert_eq!(current_timer_slack().unwrap(), 12_345);
-    }
-}
-
-#[cfg(not(target_os = "linux"))]
-mod slack {
-    pub struct Minimal;
-
-    impl Minimal {
-        pub fn set() -> Option<Self> {
-            None
-        }
     }
 }

@@ -35,6 +35,8 @@ mod clock;
 mod error;
 mod id;
 mod prefetch;
+#[cfg(target_os = "linux")]
+mod punctual;
 mod queue;
 mod retry;
 mod scheduler;
