@@ -35,6 +35,12 @@ pub enum Error {
         /// The directory.
         path: PathBuf,
     },
+    /// The directory holds no log, and has a file with a name that a log would use.
+    #[error("{path:?} is not part of a log: give the log a directory of its own")]
+    ForeignFile {
+        /// The file.
+        path: PathBuf,
+    },
     /// The disk has no room. Nothing was written.
     #[error("the disk is full: no space to extend {path:?}")]
     DiskFull {

@@ -20,7 +20,7 @@ use crate::format::{
     segment_number,
 };
 use crate::mark::{self, Mark};
-use crate::storage::Folder;
+use crate::storage::{Folder, Handle};
 use crate::{Entry, Error, Location, Result, Ring, Segment, Storage, ring};
 
 /// What a log holds besides its entries.
@@ -83,10 +83,25 @@ impl Listing {
             Some(Err(BadHeader::Newer { version, .. })) => {
                 Err(Error::NewerFormat { path, version })
             }
-            _ if self.segments.is_empty() => Ok(None),
+            _ if self.segments.is_empty() => self.check_unused(folder).map(|()| None),
             Some(Err(BadHeader::Unreadable)) => Err(Error::damaged(path, 0, "no copy is intact")),
             None => Err(Error::damaged(path, 0, "the file is missing")),
         }
+    }
+
+    /// A new log must not overwrite someone else's files that happen to have its names.
+    fn check_unused(&self, folder: &Folder) -> Result<()> {
+        let is_foreign = |mark: Handle| -> Result<bool> {
+            let size_bytes = mark.map()?.len() as u64;
+            Ok(size_bytes != 0 && size_bytes != mark::SIZE_BYTES)
+        };
+        let name = match self.has_mark {
+            true if is_foreign(folder.open(mark::NAME)?)? => mark::NAME,
+            false if self.has_ring => ring::NAME,
+            _ => return Ok(()),
+        };
+        let path = folder.path().join(name);
+        Err(Error::ForeignFile { path })
     }
 
     pub fn contents(

@@ -61,7 +61,7 @@ impl Inspection {
 /// If the directory is open elsewhere, holds no log, has a newer format, or is
 /// [damaged](Error::is_damage).
 pub fn inspect(dir: impl AsRef<Path>) -> Result<Inspection> {
-    let directory = Arc::new(Directory::open(dir)?);
+    let directory = Arc::new(Directory::open(dir)?.read_only());
     let index = Mutex::new(Index::for_replay());
     let mut replay = Replay::new(&index);
     let contents = wal::read(directory.clone(), |segment, entry| {
@@ -102,7 +102,7 @@ pub struct Salvaged {
 /// If `from` is open elsewhere, holds no log or has a newer format, or if `to` is not empty or
 /// cannot be written.
 pub fn salvage(from: impl AsRef<Path>, to: impl AsRef<Path>) -> Result<Salvaged> {
-    let source = Arc::new(Directory::open(from)?);
+    let source = Arc::new(Directory::open(from)?.read_only());
     let index = Mutex::new(Index::for_replay());
     let mut rescue = Rescue {
         replay: Replay::new(&index),

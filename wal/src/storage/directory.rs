@@ -15,6 +15,7 @@ pub struct Directory {
     path: PathBuf,
     handle: fs::File,
     calls: Calls,
+    is_writable: bool,
 }
 
 impl Directory {
@@ -42,10 +43,18 @@ impl Directory {
                 calls: Calls::best_for(&handle).map_err(failed)?,
                 path,
                 handle,
+                is_writable: true,
             }),
             Err(TryLockError::WouldBlock) => Err(Error::Locked { path }),
             Err(TryLockError::Error(cause)) => Err(Error::io("lock", path, cause)),
         }
+    }
+
+    /// Opens files only for reading, as a snapshot or a disk that has failed may demand.
+    #[must_use]
+    pub fn read_only(mut self) -> Self {
+        self.is_writable = false;
+        self.portable()
     }
 
     /// Keeps to the system calls that macOS has too, and never writes through a map.
@@ -79,14 +88,15 @@ impl Storage for Directory {
     fn open(&self, name: &str) -> io::Result<Box<dyn File>> {
         let file = fs::OpenOptions::new()
             .read(true)
-            .write(true)
-            .create(true)
+            .write(self.is_writable)
+            .create(self.is_writable)
             .truncate(false)
             .mode(0o600)
             .open(self.path.join(name))?;
         Ok(Box::new(DiskFile {
             file,
             calls: self.calls,
+            is_writable: self.is_writable,
         }))
     }
 
@@ -115,6 +125,7 @@ impl Drop for Directory {
 struct DiskFile {
     file: fs::File,
     calls: Calls,
+    is_writable: bool,
 }
 
 impl File for DiskFile {
@@ -139,7 +150,7 @@ impl File for DiskFile {
     }
 
     fn map(&self) -> io::Result<Map> {
-        Map::of_file(&self.file)
+        Map::of_file(&self.file, self.is_writable)
     }
 
     fn store(&self, map: &Map, offset: u64, bytes: &[u8]) -> io::Result<()> {

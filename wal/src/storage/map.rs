@@ -11,8 +11,12 @@ use memmap2::{MmapOptions, MmapRaw};
 pub struct Map(Arc<MmapRaw>);
 
 impl Map {
-    pub(super) fn of_file(file: &std::fs::File) -> io::Result<Self> {
-        Ok(Self(Arc::new(MmapRaw::map_raw(file)?)))
+    pub(super) fn of_file(file: &std::fs::File, is_writable: bool) -> io::Result<Self> {
+        let map = match is_writable {
+            true => MmapOptions::new().map_raw(file)?,
+            false => MmapOptions::new().map_raw_read_only(file)?,
+        };
+        Ok(Self(Arc::new(map)))
     }
 
     pub(super) fn anonymous(size: usize) -> io::Result<Self> {
