@@ -35,6 +35,17 @@ pub enum Error {
     /// A batch takes more than [`wal::MAX_BATCH_BYTES`] in the log. Nothing was changed.
     #[error("a batch may take {} bytes at most: split it", wal::MAX_BATCH_BYTES)]
     BatchTooLarge,
+    /// A batch does not fit within `max_disk_bytes` though no record is pending. Nothing was changed.
+    #[error(
+        "a batch of {bytes} bytes needs about four times that of disk, and max_disk_bytes is \
+         {limit_bytes}: raise it or split the batch"
+    )]
+    DiskLimitTooLow {
+        /// What the batch takes in the log.
+        bytes: usize,
+        /// The limit in effect.
+        limit_bytes: u64,
+    },
     /// An option has a value that cannot work.
     #[error("{name} {rule}")]
     InvalidOption {

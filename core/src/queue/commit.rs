@@ -1,9 +1,9 @@
 //! Committing a batch: settle what it refers to, append it, apply it.
 
-use super::batch::{Intent, Tally};
+use super::batch::Intent;
 use super::index::Turns;
 use super::ledger::Ledger;
-use super::op::{Op, REMOVAL_BYTES};
+use super::op::Op;
 use super::settle::settle;
 use super::{Batch, Found, Queue, Receipt};
 use crate::wal::{self, Location};
@@ -20,6 +20,15 @@ pub(super) struct Writer {
     pub next_number: u64,
     /// For the queue's own entries.
     pub scratch: wal::Batch,
+}
+
+/// How a batch gets its place in the log.
+#[derive(Clone, Copy, Debug)]
+enum Room {
+    /// As it is, leaving this many bytes free.
+    Keep(u64),
+    /// It only removes records, and may use the room that was kept for that.
+    Scarce,
 }
 
 impl Writer {
@@ -43,22 +52,34 @@ impl Queue {
         while committed.as_ref().is_err_and(Error::is_full) && self.free_a_segment()? {
             committed = self.try_commit(batch);
         }
-        committed.inspect(|_| batch.clear())
+        match committed {
+            Err(Error::Log(wal::Error::LimitReached { limit_bytes, .. })) if self.is_empty() => {
+                let bytes = batch.size_bytes();
+                Err(Error::DiskLimitTooLow { bytes, limit_bytes })
+            }
+            committed => committed,
+        }
     }
 
     /// Commits only if that takes no sync, no new file, no long copy and no wait for another writer.
     pub(crate) fn commit_if_quick(&self, batch: &mut Batch) -> Option<Result<Receipt>> {
-        let mut writer = self.writer.try_lock()?;
-        let batch_bytes = batch.size_bytes() as u64;
-        let headroom_bytes = self.headroom_bytes(&writer.ledger, &batch.tally, batch.size_bytes());
-        let is_quick = batch_bytes <= self.piece_bytes()
-            && writer.has_set_aside(batch.tally.numbers())
-            && self.log.has_room(batch_bytes, headroom_bytes)
-            && self.check_limits(batch).is_ok();
-        is_quick.then(|| {
-            self.commit_as(&mut writer, batch)
-                .inspect(|_| batch.clear())
-        })
+        if batch.size_bytes() as u64 > self.piece_bytes() || self.check_limits(batch).is_err() {
+            return None;
+        }
+        self.commit_if_ready(&mut *self.writer.try_lock()?, batch)
+    }
+
+    /// Commits only if that takes no sync and no new file.
+    #[inline]
+    pub(super) fn commit_if_ready(
+        &self,
+        writer: &mut Writer,
+        batch: &mut Batch,
+    ) -> Option<Result<Receipt>> {
+        let headroom_bytes = self.headroom_bytes(&writer.ledger, batch);
+        let is_ready = writer.has_set_aside(batch.tally.numbers())
+            && self.log.has_room(batch.size_bytes() as u64, headroom_bytes);
+        is_ready.then(|| self.write(writer, batch, Room::Keep(headroom_bytes)))
     }
 
     fn check_limits(&self, batch: &Batch) -> Result<()> {
@@ -69,26 +90,41 @@ impl Queue {
         batch.tally.refusal.clone().map_or(Ok(()), Err)
     }
 
-    pub(super) fn try_commit(&self, batch: &mut Batch) -> Result<Receipt> {
-        self.commit_as(&mut self.writer.lock(), batch)
+    fn try_commit(&self, batch: &mut Batch) -> Result<Receipt> {
+        loop {
+            let mut writer = self.writer.lock();
+            if let Some(committed) = self.commit_if_ready(&mut writer, batch) {
+                return committed;
+            }
+            let numbers = batch.tally.numbers();
+            if numbers == 0 {
+                return self.write(&mut writer, batch, Room::Scarce);
+            }
+            self.set_ids_aside(&mut writer, numbers)?;
+            let headroom_bytes = self.headroom_bytes(&writer.ledger, batch);
+            // A new segment takes syncs, and receivers that retry need this lock.
+            drop(writer);
+            self.log
+                .reserve(batch.size_bytes() as u64, headroom_bytes)?;
+        }
     }
 
-    fn commit_as(&self, writer: &mut Writer, batch: &mut Batch) -> Result<Receipt> {
+    fn write(&self, writer: &mut Writer, batch: &mut Batch, room: Room) -> Result<Receipt> {
         self.log.check()?;
         if batch.is_empty() {
             return Ok(Receipt::default());
         }
-        let numbers = batch.tally.numbers();
-        self.set_ids_aside(writer, numbers)?;
         let first = writer.next_number;
         settle(&self.index, batch, first)?;
-        let headroom_bytes = match numbers {
-            0 => 0,
-            _ => self.headroom_bytes(&writer.ledger, &batch.tally, batch.size_bytes()),
-        };
         // Even a failed write may turn out to be on disk, so its numbers are spent.
-        writer.next_number += numbers;
-        let (segment, location) = self.log.append(&mut batch.entries, headroom_bytes)?;
+        writer.next_number += batch.tally.numbers();
+        let (segment, location) = match room {
+            Room::Keep(headroom_bytes) => self.log.append(&mut batch.entries, headroom_bytes)?,
+            Room::Scarce => {
+                let headroom_bytes = self.keep_essentials(writer, batch);
+                self.log.append(&mut writer.scratch, headroom_bytes)?
+            }
+        };
 
         let mut index = Turns::new(&self.index);
         let locked = index.step();
@@ -97,63 +133,30 @@ impl Queue {
         let found = apply(&mut writer.ledger, &mut index, batch, location);
         index.step().lineup.set_fence(None);
         index.finish();
-        Ok(Receipt {
+        let receipt = Receipt {
             first_number: first,
             schedules: batch.tally.schedules,
             amendments: std::mem::take(&mut batch.tally.amendments),
             found,
-        })
+        };
+        batch.clear();
+        Ok(receipt)
     }
 
     /// An id may be given out before its record is synced, so the disk first has to know that it
     /// might be. Otherwise a power cut would let it be given out again.
-    #[inline]
-    fn set_ids_aside(&self, writer: &mut Writer, count: u64) -> Result<()> {
+    pub(super) fn set_ids_aside(&self, writer: &mut Writer, count: u64) -> Result<()> {
         if !writer.has_set_aside(count) {
             let limit = writer.next_number.saturating_add(ID_BLOCK);
             writer.scratch.clear();
             Op::IdLimit(limit).push_to(&mut writer.scratch);
-            let headroom_bytes = self.removal_bytes(&writer.ledger);
+            let headroom_bytes = self.standing_headroom_bytes(&writer.ledger);
             self.log.append(&mut writer.scratch, headroom_bytes)?;
             self.log.sync()?;
             writer.ledger.id_limit = limit;
         }
         Ok(())
     }
-
-    /// The room that it takes to remove every record, and to carry the queue's own state forward.
-    pub(super) fn removal_bytes(&self, ledger: &Ledger) -> u64 {
-        removal_bytes(ledger, self.index.lock().table.len() as u64)
-    }
-
-    /// The room to keep once a batch is in: enough to remove every record and compact one segment.
-    /// That is why acknowledging, cancelling and reopening work on a full disk.
-    pub(super) fn headroom_bytes(
-        &self,
-        ledger: &Ledger,
-        adding: &Tally,
-        batch_bytes: usize,
-    ) -> u64 {
-        let index = self.index.lock();
-        let records = index.table.len() as u64 + adding.schedules;
-        let segment_bytes = index.shelf.largest_segment_bytes().max(batch_bytes as u64);
-        let copy_bytes = segment_bytes.min(index.shelf.live_bytes() + batch_bytes as u64);
-        // A piece that does not fit in the rest of a segment leaves that rest unused.
-        let largest_bytes = ledger
-            .largest_body_bytes
-            .max(adding.largest_payload_bytes as u64);
-        let unused_bytes = copy_bytes.min(self.piece_bytes() + largest_bytes);
-        removal_bytes(ledger, records) + adding.key_bytes + copy_bytes + unused_bytes
-    }
-}
-
-fn removal_bytes(ledger: &Ledger, records: u64) -> u64 {
-    const SPARE_ENTRIES: u64 = 32;
-    let checkpoint_bytes = ledger
-        .checkpoint
-        .as_ref()
-        .map_or(0, |c| c.bytes.len() as u64);
-    (records + SPARE_ENTRIES) * REMOVAL_BYTES + ledger.keys.bytes() + 2 * checkpoint_bytes
 }
 
 fn apply(

@@ -7,7 +7,6 @@
 use std::sync::Arc;
 
 use super::Queue;
-use super::batch::Tally;
 use super::index::Turns;
 use super::op::Op;
 use super::record::Stored;
@@ -39,13 +38,13 @@ impl Queue {
     /// Call it a few times a second. Without it, disk space comes back only when the disk is full.
     ///
     /// # Errors
-    /// If the queue is closed, its log fails, or the oldest segment is damaged.
+    /// If the queue is closed, its log fails, or a pending record in the oldest segment is damaged.
     pub fn maintain(&self) -> Result<bool> {
         self.log.check()?;
         let progress = unless_full(self.compact(Need::Routine), Progress::Idle)?;
-        let headroom_bytes = self.headroom_bytes(&self.writer.lock().ledger, &Tally::default(), 0);
+        let headroom_bytes = self.standing_headroom_bytes(&self.writer.lock().ledger);
         unless_full(self.log.prepare(headroom_bytes).map_err(Into::into), ())?;
-        Ok(progress != Progress::Idle)
+        Ok(self.log_standings()? || progress != Progress::Idle)
     }
 
     /// Compacts until a segment has been deleted, and says whether one was.
@@ -71,8 +70,8 @@ impl Queue {
         };
         let is_needed = self.index.lock().shelf.live_bytes_in(oldest.number()) > 0;
         if !is_needed || *cursor == Some(oldest.end()) {
-            self.delete(oldest)?;
             *cursor = None;
+            self.delete(oldest)?;
             return Ok(Progress::Deleted);
         }
         if cursor.is_none() && !self.is_worth_copying(need) {
@@ -98,7 +97,16 @@ impl Queue {
     fn copy_piece(&self, segment: &Arc<Segment>, start: Location) -> Result<Location> {
         let (mut candidates, mut at) = (Vec::new(), start);
         while at < segment.end() && u64::from(at.offset - start.offset) < self.piece_bytes() {
-            let entry = segment.read(at)?;
+            let entry = match segment.read(at) {
+                Ok(entry) => entry,
+                Err(damage) => match self.next_record_from(segment, at) {
+                    next if next == at => return Err(damage.into()),
+                    next => {
+                        at = next;
+                        continue;
+                    }
+                },
+            };
             if let Op::Schedule(schedule) = Op::of(segment, entry)? {
                 candidates.push((schedule.id, at));
             }
@@ -112,6 +120,26 @@ impl Queue {
             self.copy(&candidates)?;
         }
         Ok(at)
+    }
+
+    /// Where the first live record at or after `start` lies, or else the segment's end. That is the
+    /// way past a damaged entry that nobody needs.
+    #[cold]
+    fn next_record_from(&self, segment: &Segment, start: Location) -> Location {
+        let (mut index, mut next) = (Turns::new(&self.index), segment.end());
+        let mut from = Id::NONE;
+        loop {
+            let locked = &*index.step();
+            let Some((id, slot)) = locked.table.iter_from(from).next() else {
+                return next;
+            };
+            match locked.shelf.origin(slot.spot) {
+                Ok((origin, _)) if origin < start => {}
+                Ok((origin, _)) => next = next.min(origin),
+                Err(_) => return start,
+            }
+            from = Id(id.0 + 1);
+        }
     }
 
     fn copy(&self, candidates: &[(Id, Location)]) -> Result<()> {
@@ -172,7 +200,7 @@ impl Queue {
 }
 
 /// Upkeep that finds no room is tried again later, when records have gone.
-fn unless_full<T>(result: Result<T>, instead: T) -> Result<T> {
+pub(super) fn unless_full<T>(result: Result<T>, instead: T) -> Result<T> {
     match result {
         Err(error) if error.is_full() => Ok(instead),
         result => result,

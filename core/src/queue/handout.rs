@@ -1,12 +1,11 @@
 //! Handing records out, and taking them back.
 
-use super::batch::Intent;
+use super::Queue;
 use super::index::Turns;
 use super::keys::Fingerprint;
 use super::lineup::Stage;
 use super::op::Op;
 use super::record::Lease;
-use super::{Batch, Queue};
 use crate::wal::Ring;
 use crate::{Alarm, Id, Result};
 
@@ -44,12 +43,9 @@ impl Queue {
     #[inline]
     pub fn pop(&self, now_us: u64) -> Result<Option<Lease>> {
         self.log.check()?;
-        let mut index = self.index.lock();
-        let Some((spot, ticket)) = index.take_due(now_us) else {
+        let Some((stored, ticket)) = self.index.lock().take_due(now_us) else {
             return Ok(None);
         };
-        let stored = index.shelf.find(spot);
-        drop(index);
         let record = stored?.load()?;
         Ok(Some(Lease { record, ticket }))
     }
@@ -65,11 +61,7 @@ impl Queue {
             let wanted = POP_RUN.min(max - (leases.len() - start));
             let mut index = Turns::new(&self.index);
             let locked = index.step();
-            let due = std::iter::from_fn(|| {
-                let (spot, ticket) = locked.take_due(now_us)?;
-                Some((locked.shelf.find(spot), ticket))
-            });
-            run.extend(due.take(wanted));
+            run.extend(std::iter::from_fn(|| locked.take_due(now_us)).take(wanted));
             index.pause();
             let is_last = run.len() < POP_RUN;
             for (stored, ticket) in run.drain(..) {
@@ -132,17 +124,6 @@ impl Queue {
         Ok(())
     }
 
-    /// Counts a failed attempt and gives the record a new deadline. That survives a killed process
-    /// at once, and a power cut after the next [`sync`](Self::sync).
-    ///
-    /// # Errors
-    /// As [`commit`](Self::commit). The record is then still in hand.
-    pub fn retry_at(&self, lease: &Lease, deadline_us: u64) -> Result<()> {
-        let mut batch = Batch::new();
-        batch.amend(Intent::Retry(lease.id(), lease.ticket), deadline_us);
-        self.commit(&mut batch).map(drop)
-    }
-
     /// Whether the record is still in hand under this lease.
     pub fn holds(&self, lease: &Lease) -> bool {
         self.index.lock().is_in_hand(lease.id(), lease.ticket)
@@ -158,29 +139,6 @@ impl Queue {
     /// [`Scheduler`](crate::Scheduler) that has receivers.
     pub fn watch(&self, alarm: &Alarm) -> Option<u64> {
         self.index.lock().lineup.watch(alarm)
-    }
-
-    /// Counts a failed attempt if the log has room for that, and either way hands the record out
-    /// again at `wake_us`. After a restart it has its original place.
-    pub(crate) fn abandon(&self, lease: &Lease, wake_us: u64) {
-        let (id, ticket) = (lease.id(), lease.ticket);
-        let mut batch = Batch::new();
-        batch.amend(
-            Intent::Abandon {
-                id,
-                ticket,
-                wake_us,
-            },
-            wake_us,
-        );
-        if self.try_commit(&mut batch).is_err() {
-            let mut index = Turns::new(&self.index);
-            let locked = index.step();
-            if locked.is_in_hand(id, ticket) {
-                locked.requeue(id, None, lease.standing, wake_us);
-            }
-            index.finish();
-        }
     }
 
     /// Copies the ring's acknowledgements to the log, which frees their slots.

@@ -1,5 +1,7 @@
 //! What memory knows of each record: where it lies, and where it is on its way out.
 
+use std::collections::BTreeMap;
+
 use parking_lot::{Mutex, MutexGuard};
 
 use super::Found;
@@ -39,6 +41,8 @@ pub(super) struct Index {
     pub lineup: Lineup,
     pub shelf: Shelf,
     pub in_hand: usize,
+    /// Standings that the log had no room for.
+    pub unlogged: BTreeMap<Id, Standing>,
     /// Compaction reorders the log, so records join the wheel only once replay has seen them all.
     replaying: Option<Vec<Moved>>,
 }
@@ -50,6 +54,7 @@ impl Index {
             lineup: Lineup::new(),
             shelf: Shelf::default(),
             in_hand: 0,
+            unlogged: BTreeMap::new(),
             replaying: Some(Vec::new()),
         }
     }
@@ -92,7 +97,24 @@ impl Index {
     }
 
     pub fn find(&self, id: Id) -> Option<wal::Result<Stored>> {
-        Some(self.shelf.find(self.table.get(id)?.spot))
+        Some(self.find_at(id, self.table.get(id)?.spot))
+    }
+
+    #[inline]
+    pub fn find_at(&self, id: Id, spot: Spot) -> wal::Result<Stored> {
+        let mut stored = self.shelf.find(spot)?;
+        if let Some(&standing) = self.unlogged.get(&id) {
+            stored.amended = Some(standing);
+        }
+        Ok(stored)
+    }
+
+    /// Points a record at the entry that now has its standing, unless it has gone meanwhile.
+    pub fn mark_logged(&mut self, id: Id, amendment: Location) {
+        self.unlogged.remove(&id);
+        if let Some(slot) = self.table.get_mut(id) {
+            slot.spot = slot.spot.amended_at(amendment);
+        }
     }
 
     /// Adds a record. During replay it may be a copy of one that is already there.
@@ -126,11 +148,12 @@ impl Index {
             return Found::Nothing;
         };
         self.leave(before.stage);
-        let slot = Slot {
-            spot: amendment.map_or(before.spot, |at| before.spot.amended_at(at)),
-            stage: self.join(id, standing, wake_us),
-        };
-        self.table.insert(id, slot);
+        let stage = self.join(id, standing, wake_us);
+        self.table.insert(id, Slot { stage, ..before });
+        match amendment {
+            Some(amendment) => self.mark_logged(id, amendment),
+            None => drop(self.unlogged.insert(id, standing)),
+        }
         before.found()
     }
 
@@ -148,12 +171,15 @@ impl Index {
         let slot = self.table.remove_if(id, wanted)?;
         self.leave(slot.stage);
         self.shelf.refund(slot.spot);
+        if !self.unlogged.is_empty() {
+            self.unlogged.remove(&id);
+        }
         Some(slot)
     }
 
     /// Hands out the next record that is due.
     #[inline]
-    pub fn take_due(&mut self, now_us: u64) -> Option<(Spot, Ticket)> {
+    pub fn take_due(&mut self, now_us: u64) -> Option<(wal::Result<Stored>, Ticket)> {
         loop {
             let (id, released) = self.lineup.pop(now_us)?;
             self.prefetch_upcoming();
@@ -163,7 +189,8 @@ impl Index {
                 let ticket = self.lineup.issue_ticket();
                 slot.stage = Stage::InHand(ticket);
                 self.in_hand += 1;
-                return Some((slot.spot, ticket));
+                let spot = slot.spot;
+                return Some((self.find_at(id, spot), ticket));
             }
         }
     }

@@ -10,7 +10,8 @@ pub struct Limits {
     pub max_payload_bytes: usize,
     /// The most that the directory may take, 64 KiB at least. By default only the disk limits it.
     pub max_disk_bytes: Option<u64>,
-    /// The size that the log's segments grow to. The default is 64 MiB.
+    /// The size that the log's segments grow to. The default is 64 MiB. It is kept between
+    /// 4 KiB and 1 GiB, and to a sixteenth of `max_disk_bytes`.
     pub segment_bytes: u64,
 }
 

@@ -36,7 +36,7 @@ impl Iterator for Records<'_> {
         if self.found.is_empty() {
             let index = self.index.lock();
             for (id, slot) in index.table.iter_from(self.next.take()?).take(64) {
-                self.found.push(index.shelf.find(slot.spot));
+                self.found.push(index.find_at(id, slot.spot));
                 self.next = id.0.checked_add(1).map(Id);
             }
             self.found.reverse();

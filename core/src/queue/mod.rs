@@ -23,6 +23,8 @@ mod offline;
 mod op;
 mod record;
 mod replay;
+mod retries;
+mod room;
 mod settle;
 mod shelf;
 mod table;
@@ -39,10 +41,12 @@ pub use listing::Records;
 pub use offline::{Inspection, Salvaged, inspect, salvage};
 pub use op::MAX_KEY_BYTES;
 pub use record::{Lease, Record};
+pub(crate) use retries::Setback;
 
 use crate::wal::{self, Directory, Log, Storage};
 use crate::{Id, Result};
 use commit::Writer;
+use compaction::unless_full;
 use handout::Acks;
 use index::{Index, Turns};
 use keys::KeyHasher;
@@ -125,6 +129,8 @@ impl Queue {
         };
         // The ring starts again at its first slot, so what it held has to be in the log by then.
         queue.sync()?;
+        // This takes a sync, which the first retry would otherwise wait for.
+        unless_full(queue.set_ids_aside(&mut queue.writer.lock(), 1), ())?;
         Ok(queue)
     }
 

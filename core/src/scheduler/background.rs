@@ -8,7 +8,7 @@ use crossbeam_channel::{Receiver, RecvTimeoutError};
 use futures_channel::oneshot;
 
 use super::{Durability, Shared};
-use crate::{Batch, Error, Receipt, Result};
+use crate::{Error, Result};
 
 /// Half of the 100 ms within which a power cut may undo an acknowledgement. The rest is the disk's.
 const ACK_SYNC_INTERVAL: Duration = Duration::from_millis(50);
@@ -17,13 +17,6 @@ const UPKEEP_INTERVAL: Duration = Duration::from_millis(50);
 
 /// Nothing is ever sent on it. It disconnects when the scheduler closes.
 pub(super) type Closing = Receiver<std::convert::Infallible>;
-
-/// An async caller's batch, and whether it asks for a sync whatever the durability.
-pub(super) struct Job {
-    pub batch: Batch,
-    pub must_sync: bool,
-    pub reply: oneshot::Sender<(Batch, Result<Receipt>)>,
-}
 
 pub(super) fn spawn(name: &str, work: impl FnOnce() + Send + 'static) -> Result<JoinHandle<()>> {
     let spawned = thread::Builder::new().name(name.into()).spawn(work);
@@ -84,28 +77,6 @@ fn repeat(task: &str, closing: &Closing, mut step: impl FnMut() -> Result<Durati
         let pause = pause.unwrap_or(Duration::from_secs(1));
         if closing.recv_timeout(pause) != Err(RecvTimeoutError::Timeout) {
             return;
-        }
-    }
-}
-
-/// Commits async callers' batches, with one sync for all that are waiting.
-pub(super) fn commit_jobs(shared: &Shared, jobs: &Receiver<Job>) {
-    let mut done = Vec::new();
-    while let Ok(first) = jobs.recv() {
-        let mut must_sync = shared.durability == Durability::Synced;
-        for mut job in std::iter::once(first).chain(jobs.try_iter().take(jobs.len())) {
-            must_sync |= job.must_sync;
-            done.push((shared.queue.commit(&mut job.batch), job));
-        }
-        let synced = if must_sync {
-            shared.queue.sync()
-        } else {
-            Ok(())
-        };
-        for (committed, job) in done.drain(..) {
-            let result = committed.and_then(|receipt| synced.clone().map(|()| receipt));
-            // A caller that has stopped waiting needs no answer.
-            let _ = job.reply.send((job.batch, result));
         }
     }
 }

@@ -4,7 +4,7 @@ use std::time::{Duration, SystemTime};
 
 use futures_channel::oneshot;
 
-use super::background::Job;
+use super::jobs::Job;
 use super::{Durability, Scheduler};
 use crate::{Batch, Error, Found, Id, Receipt, Result};
 
@@ -187,6 +187,7 @@ impl Scheduler {
     /// If a limit is passed, there is [no room](Error::is_full) or the scheduler is closed: nothing
     /// is changed then. If the disk fails, the changes may or may not be there after reopening.
     pub fn commit(&self, batch: &mut Batch) -> Result<Receipt> {
+        self.shared().jobs.catch_up();
         let receipt = self.queue().commit(batch)?;
         if self.shared().durability == Durability::Synced {
             self.queue().sync()?;
@@ -204,7 +205,8 @@ impl Scheduler {
 }
 
 /// The same changes without blocking the executor, on any runtime. Concurrent calls share one
-/// sync. A future that is dropped after its first poll may still make its change.
+/// sync. A future that is dropped after its first poll may still make its change, and does so
+/// before any later one.
 #[expect(
     clippy::missing_errors_doc,
     reason = "each fails as its blocking form does"
@@ -271,6 +273,7 @@ impl Scheduler {
     /// The async form of [`commit`](Self::commit).
     pub async fn commit_async(&self, batch: &mut Batch) -> Result<Receipt> {
         if self.shared().durability != Durability::Synced
+            && self.shared().jobs.is_caught_up()
             && let Some(committed) = self.queue().commit_if_quick(batch)
         {
             return committed;

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::Shared;
+use crate::queue::Setback;
 use crate::{Lease, Record, Result, RetryPolicy};
 
 /// A record that is due. It has the methods of [`Record`]: `payload`, `key`, `deadline`, `attempt`
@@ -98,16 +99,15 @@ impl Delivery {
     }
 
     /// Counts a failed attempt, and has the record come again after `delay`. It waits for the disk
-    /// no more than [`ack`](Self::ack) does.
+    /// no more than [`ack`](Self::ack) does. On a full disk the change is kept in memory until
+    /// there is room, so a restart before then undoes it.
     ///
     /// # Errors
-    /// As [`ack`](Self::ack), or if there is [no room](crate::Error::is_full). The record then comes
-    /// again after `delay` all the same, or sooner if the scheduler is reopened.
+    /// As [`ack`](Self::ack).
     pub fn retry_after(mut self, delay: Duration) -> Result<()> {
         self.is_settled = true;
-        let (queue, deadline_us) = (&self.shared.queue, self.shared.clock.after_us(delay));
-        let retried = queue.retry_at(&self.lease, deadline_us);
-        retried.inspect_err(|_| queue.abandon(&self.lease, deadline_us))
+        let deadline_us = self.shared.clock.after_us(delay);
+        (self.shared.queue).set_back(Setback::Retry, &self.lease, deadline_us)
     }
 
     /// Retries after the delay that `policy` gives this attempt, unless it was the last.
@@ -135,7 +135,8 @@ impl Delivery {
                 RetryPolicy::exponential(Duration::from_millis(10), Duration::from_secs(30));
             let pause = pauses.delay(self.attempt(), 0).unwrap_or_default();
             let wake_us = self.shared.clock.after_us(pause).max(self.deadline_us());
-            self.shared.queue.abandon(&self.lease, wake_us);
+            // If the log fails, the next receive says so.
+            let _ = (self.shared.queue).set_back(Setback::Abandon, &self.lease, wake_us);
         }
     }
 }

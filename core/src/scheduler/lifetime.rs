@@ -8,8 +8,8 @@ use std::thread::{self, JoinHandle};
 use crossbeam_channel::Sender;
 use parking_lot::Mutex;
 
-use super::background::{self, Job};
-use super::{Shared, stream};
+use super::jobs::{self, Job};
+use super::{Shared, background, stream};
 use crate::{Error, Result};
 
 /// Handles share this. Threads and deliveries hold only [`Shared`], so they keep nothing open.
@@ -69,14 +69,16 @@ impl Lifetime {
         let jobs = match &running.jobs {
             Some(jobs) => jobs,
             None => {
-                let (sender, jobs) = crossbeam_channel::unbounded();
+                let (sender, receiver) = crossbeam_channel::unbounded();
                 running.spawn("tourbillon-jobs", &self.shared, move |shared| {
-                    background::commit_jobs(shared, &jobs);
+                    jobs::commit_all(shared, &receiver);
                 })?;
                 running.jobs.insert(sender)
             }
         };
-        jobs.send(job()).map_err(|_| Error::Closed)
+        jobs.send(job()).map_err(|_| Error::Closed)?;
+        self.shared.jobs.count_sent();
+        Ok(())
     }
 
     pub fn start_waking_tasks(&self) -> Result<()> {

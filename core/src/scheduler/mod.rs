@@ -4,6 +4,7 @@ mod background;
 mod builder;
 mod change;
 mod delivery;
+mod jobs;
 mod lifetime;
 mod receive;
 mod stats;
@@ -57,6 +58,7 @@ struct Shared {
     watch: Mutex<()>,
     alarm: Alarm,
     tasks: stream::Tasks,
+    jobs: jobs::Progress,
     lag: Mutex<LagHistogram>,
 }
 
@@ -110,6 +112,7 @@ impl Scheduler {
             watch: Mutex::new(()),
             alarm,
             tasks: stream::Tasks::default(),
+            jobs: jobs::Progress::default(),
             lag: Mutex::new(LagHistogram::new()),
         };
         Ok(Self(Arc::new(Lifetime::start(Arc::new(shared))?)))

@@ -3,6 +3,7 @@
 //! One thread, started on first use, waits on behalf of all tasks and wakes them. Tasks take their
 //! records themselves, in the poll that returns them, so a dropped future never holds one.
 
+use std::cell::Cell;
 use std::collections::BTreeMap;
 use std::future::poll_fn;
 use std::pin::Pin;
@@ -17,7 +18,12 @@ use super::{Delivery, Scheduler, Shared};
 use crate::{Error, Result};
 
 /// A backlog is always ready, and would otherwise keep the executor from its other tasks.
-const DELIVERIES_BETWEEN_YIELDS: u32 = 256;
+const DELIVERIES_BETWEEN_YIELDS: usize = 256;
+
+thread_local! {
+    /// Kept by thread, since a loop over `recv_async` makes a new future each time.
+    static SINCE_YIELD: Cell<usize> = const { Cell::new(0) };
+}
 
 /// The tasks that are waiting for a record.
 #[derive(Debug, Default)]
@@ -88,9 +94,16 @@ impl Waiter {
         &mut self,
         context: &Context<'_>,
         take: impl FnOnce(&Scheduler) -> Result<Option<T>>,
+        count: impl FnOnce(&T) -> usize,
     ) -> Poll<Result<T>> {
         self.leave();
+        let since_yield = SINCE_YIELD.take();
+        if since_yield >= DELIVERIES_BETWEEN_YIELDS {
+            context.waker().wake_by_ref();
+            return Poll::Pending;
+        }
         if let Some(taken) = take(&self.scheduler)? {
+            SINCE_YIELD.set(since_yield + count(&taken));
             return Poll::Ready(Ok(taken));
         }
         self.scheduler.0.start_waking_tasks()?;
@@ -135,7 +148,6 @@ impl Drop for Waiter {
 #[must_use = "a stream does nothing unless it is polled"]
 pub struct Deliveries {
     waiter: Waiter,
-    since_yield: u32,
     has_ended: bool,
 }
 
@@ -146,17 +158,7 @@ impl Stream for Deliveries {
         if self.has_ended {
             return Poll::Ready(None);
         }
-        if self.since_yield == DELIVERIES_BETWEEN_YIELDS {
-            self.since_yield = 0;
-            context.waker().wake_by_ref();
-            return Poll::Pending;
-        }
-        let polled = self.waiter.poll(context, Scheduler::try_recv);
-        self.since_yield = if polled.is_ready() {
-            self.since_yield + 1
-        } else {
-            0
-        };
+        let polled = self.waiter.poll(context, Scheduler::try_recv, |_| 1);
         polled.map(|result| {
             // Only damage passes. After any other failure the same error would repeat for ever.
             self.has_ended = result.as_ref().is_err_and(|error| !error.is_damage());
@@ -193,7 +195,6 @@ impl Scheduler {
     pub fn stream(&self) -> Deliveries {
         Deliveries {
             waiter: Waiter::new(self),
-            since_yield: 0,
             has_ended: false,
         }
     }
@@ -204,7 +205,7 @@ impl Scheduler {
     /// As [`recv`](Self::recv).
     pub async fn recv_async(&self) -> Result<Delivery> {
         let mut waiter = Waiter::new(self);
-        poll_fn(|context| waiter.poll(context, Self::try_recv)).await
+        poll_fn(|context| waiter.poll(context, Self::try_recv, |_| 1)).await
     }
 
     /// Waits for a record, and then takes up to `max` that are due, in order.
@@ -216,7 +217,7 @@ impl Scheduler {
             return Ok(Vec::new());
         }
         let mut waiter = Waiter::new(self);
-        poll_fn(|context| waiter.poll(context, |scheduler| take_batch(scheduler.shared(), max)))
-            .await
+        let take = |scheduler: &Self| take_batch(scheduler.shared(), max);
+        poll_fn(|context| waiter.poll(context, take, Vec::len)).await
     }
 }

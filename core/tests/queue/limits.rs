@@ -110,3 +110,48 @@ fn a_batch_with_one_record_over_a_limit_changes_nothing() {
         );
     }
 }
+
+#[test]
+fn cancels_that_match_nothing_take_no_room_from_a_full_disk() {
+    let mut rig = small_disk();
+    let first = fill(&rig.queue, 1, 100);
+    let (gone, _) = first[1];
+    for _ in 0..2_000 {
+        commit(&rig.queue, |batch| {
+            batch.cancel_key([0; 200]);
+            batch.cancel(gone);
+        });
+    }
+    rig.reopen();
+    assert_eq!(rig.queue.len(), first.len() - 1);
+    drain(&rig.queue, 1);
+    assert!(fill(&rig.queue, 1, 100).len() > first.len() / 2);
+}
+
+#[test]
+fn on_a_full_disk_records_can_be_acknowledged_together_with_a_checkpoint() {
+    let mut rig = small_disk();
+    fill(&rig.queue, 1, 100);
+    while let Some(lease) = rig.queue.pop(u64::MAX).unwrap() {
+        commit(&rig.queue, |batch| {
+            batch.ack(&lease);
+            batch.checkpoint(rig.queue.len().to_string());
+        });
+    }
+    rig.reopen();
+    assert_eq!(rig.queue.len(), 0);
+    assert_eq!(rig.queue.checkpoint().unwrap(), b"1");
+}
+
+#[test]
+fn a_batch_that_can_never_fit_is_not_reported_as_a_full_disk() {
+    let Rig { queue, .. } = small_disk();
+    let mut batch = Batch::new();
+    batch.schedule(1, vec![0; DISK_BYTES as usize / 2]);
+    let refusal = queue.commit(&mut batch).unwrap_err();
+    assert!(
+        matches!(refusal, Error::DiskLimitTooLow { .. }),
+        "{refusal}"
+    );
+    schedule(&queue, 1, vec![0; DISK_BYTES as usize / 5]);
+}

@@ -88,3 +88,34 @@ fn inspecting_creates_nothing() {
     assert!(tourbillon::inspect(dir.path().join("missing")).is_err());
     assert_eq!(fs::read_dir(&dir).unwrap().count(), 0);
 }
+
+#[test]
+fn compaction_gets_past_damage_to_a_record_that_is_gone() {
+    let dir = TempDir::new().unwrap();
+    let queue = Queue::open(&dir, crate::small_segments()).unwrap();
+    let cancel = |id| commit(&queue, |batch| batch.cancel(id));
+    cancel(schedule(&queue, 1, "spoiled"));
+    schedule(&queue, 1, "kept");
+    spoil(dir.path(), "spoiled");
+    for _ in 0..40 {
+        cancel(schedule(&queue, 1, [0; 1000]));
+        while queue.maintain().unwrap() {}
+    }
+    drop(queue);
+    let queue = Queue::open(&dir, Limits::default()).unwrap();
+    assert_eq!(drain(&queue, 1), ["kept"]);
+}
+
+#[test]
+fn a_strangers_file_with_a_name_of_the_logs_is_left_alone() {
+    for name in ["mark", "ring"] {
+        let dir = TempDir::new().unwrap();
+        fs::write(dir.path().join(name), "notes").unwrap();
+        let refusal = Queue::open(&dir, Limits::default()).unwrap_err();
+        assert!(
+            refusal.to_string().contains("not part of a log"),
+            "{refusal}"
+        );
+        assert_eq!(fs::read(dir.path().join(name)).unwrap(), b"notes");
+    }
+}

@@ -120,3 +120,39 @@ async fn a_backlog_lets_other_tasks_run() {
         .await;
     assert!(left.await.unwrap() > 0);
 }
+
+#[tokio::test]
+async fn a_loop_over_a_backlog_lets_other_tasks_run() {
+    let scheduler = unaided().open("").unwrap();
+    for max in [None, Some(100)] {
+        let overdue = (SystemTime::UNIX_EPOCH, []);
+        scheduler.schedule_batch([overdue; 5_000]).unwrap();
+        let observer = scheduler.clone();
+        let left = tokio::spawn(async move { observer.len() });
+        while !scheduler.is_empty() {
+            let deliveries = match max {
+                None => vec![scheduler.recv_async().await.unwrap()],
+                Some(max) => scheduler.recv_batch_async(max).await.unwrap(),
+            };
+            deliveries.into_iter().for_each(|due| due.ack().unwrap());
+        }
+        assert!(left.await.unwrap() > 0);
+    }
+}
+
+#[tokio::test]
+async fn a_change_whose_future_was_dropped_never_undoes_a_later_one() {
+    let scheduler = unaided().open("").unwrap();
+    // Too large to be committed in place.
+    let large = vec![0; 100_000];
+    for round in 0..20 {
+        let earlier = scheduler.schedule_keyed_async("key", SystemTime::now(), &large);
+        futures::FutureExt::now_or_never(earlier);
+        match round % 2 {
+            0 => scheduler.cancel_key_async("key").await.unwrap(),
+            _ => scheduler.cancel_key("key").unwrap(),
+        };
+        scheduler.sync_async().await.unwrap();
+        assert!(scheduler.is_empty());
+    }
+}

@@ -155,3 +155,31 @@ fn debug_output_shows_no_key_or_payload() {
         "{shown}"
     );
 }
+
+#[test]
+fn on_a_full_disk_retries_still_count_and_reach_the_log_once_it_has_room() {
+    let dir = tempfile::tempdir().unwrap();
+    let clock = tourbillon::ManualClock::new(crate::start());
+    let builder = tourbillon::Scheduler::builder().max_disk_bytes(64 << 10);
+    let scheduler = builder.clock(clock.clone()).open(&dir).unwrap();
+    let failing = scheduler.schedule_after(Duration::ZERO, "failing").unwrap();
+    let fill = || scheduler.schedule_after(Duration::MAX, [0; 100]).ok();
+    let fillers: Vec<_> = std::iter::from_fn(fill).collect();
+
+    for attempt in 1..=500 {
+        let delivery = scheduler.try_recv().unwrap().unwrap();
+        assert_eq!(delivery.attempt(), attempt);
+        delivery.retry_after(HOUR).unwrap();
+        assert!(scheduler.try_recv().unwrap().is_none());
+        clock.advance(HOUR);
+    }
+    for id in fillers {
+        scheduler.cancel(id).unwrap();
+    }
+    while scheduler.queue().maintain().unwrap() {}
+    scheduler.close().unwrap();
+
+    let reopened = tourbillon::Scheduler::open(&dir).unwrap();
+    let record = reopened.get(failing).unwrap().unwrap();
+    assert_eq!((record.attempt(), record.deadline()), (501, clock.now()));
+}

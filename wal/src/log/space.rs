@@ -158,9 +158,12 @@ impl Log {
         removed
     }
 
-    /// Adds spares until a batch of `batch_bytes` fits with `headroom_bytes` left.
+    /// Adds segments until a batch of `batch_bytes` fits with `headroom_bytes` left.
+    ///
+    /// # Errors
+    /// If there is [no room](Error::is_full), a file cannot be created, or the log takes no writes.
     #[cold]
-    pub(super) fn reserve(&self, batch_bytes: u64, headroom_bytes: u64) -> Result<()> {
+    pub fn reserve(&self, batch_bytes: u64, headroom_bytes: u64) -> Result<()> {
         let files = self.files.lock();
         self.check()?;
         if let Some(limit_bytes) = self.options.max_disk_bytes
