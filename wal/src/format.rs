@@ -75,7 +75,7 @@ pub(crate) struct FileHeader {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum BadHeader {
     Unreadable,
-    /// `intact` is false if the checksum is wrong too, so that a flipped bit may be the cause.
+    /// `intact` is false if the checksum is wrong too, so that damage may be the cause.
     Newer {
         version: u32,
         intact: bool,
@@ -101,7 +101,9 @@ impl FileHeader {
             .ok_or(BadHeader::Unreadable)?;
         let intact = crc32fast::hash(&bytes[..32]) == u32_at(bytes, 32);
         match u32_at(bytes, 8) {
-            version if version > FORMAT_VERSION => Err(BadHeader::Newer { version, intact }),
+            version if version > FORMAT_VERSION && !has_flipped_version(bytes) => {
+                Err(BadHeader::Newer { version, intact })
+            }
             FORMAT_VERSION if intact => Ok(Self {
                 segment: u32_at(bytes, 12),
                 log: LogId(u64_at(bytes, 16)),
@@ -110,6 +112,13 @@ impl FileHeader {
             _ => Err(BadHeader::Unreadable),
         }
     }
+}
+
+/// Whether this release wrote the header, and one bit of its version has flipped since.
+fn has_flipped_version(header: &[u8]) -> bool {
+    let mended = [&header[..8], &FORMAT_VERSION.to_le_bytes(), &header[12..32]].concat();
+    (u32_at(header, 8) ^ FORMAT_VERSION).is_power_of_two()
+        && crc32fast::hash(&mended) == u32_at(header, 32)
 }
 
 /// Precedes each body. It has a check of its own, so that a search for the next intact entry

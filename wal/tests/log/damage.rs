@@ -139,6 +139,14 @@ fn a_newer_format_is_refused_by_its_version() {
     }
 }
 
+#[test]
+fn a_flipped_bit_in_the_version_is_damage_and_no_newer_format() {
+    let [place, _] = places();
+    fill(&place);
+    edit(&place.segment(2), |bytes| bytes[10] ^= 0x20);
+    assert!(matches!(refusal(&place), Error::Damaged { .. }));
+}
+
 proptest! {
     #![proptest_config(ProptestConfig { cases: 100, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() })]
 
