@@ -121,7 +121,8 @@ impl Machine {
         lane.state = State::Parking;
         let change = Change::Park {
             ticket: Ticket(id),
-            due_us: lane.retry_at_us,
+            // After a step back of the clock, the retry's time can be before the record's own.
+            due_us: lane.next_due_us().unwrap_or(lane.retry_at_us),
             payload: encode(&lane.failed_record()),
             replaces: match &lane.source {
                 Source::Parked(lease) => Some(lease.clone()),

@@ -100,6 +100,24 @@ fn a_parked_record_comes_back_whole_with_its_attempts_and_ends_as_a_dead_letter(
 }
 
 #[test]
+fn a_record_that_fails_after_a_step_back_is_not_retried_before_its_delay_is_over() {
+    let mut rules = rules(1);
+    (rules.routes[0].parks, rules.routes[0].delay) = (true, Duration::from_secs(60));
+    let mut rig = Rig::new(rules, &[A0]);
+    rig.fetch(A0, 0..1);
+    rig.pass(60 * SECOND);
+    let handout = rig.take(Shape::Batch).unwrap();
+    rig.now.wall_us = START;
+    rig.finish(handout, Err("no".into()));
+
+    let folder = TempDir::new().unwrap();
+    let queue = Queue::open(folder.path(), Limits::default()).unwrap();
+    next_action!(rig, Action::Disk(0, chore) => chore.apply(&queue).unwrap());
+    let parked = queue.records().next().unwrap().unwrap();
+    assert_eq!(parked.deadline_us(), START + 60 * SECOND);
+}
+
+#[test]
 fn a_record_that_the_disk_refuses_waits_in_its_partition() {
     let mut parked = Parked::failed(false);
     parked.refuse();
