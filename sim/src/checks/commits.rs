@@ -1,0 +1,50 @@
+//! A committed offset is one that the log has, and everything below it is handled or parked.
+
+use std::collections::{BTreeMap, VecDeque};
+
+use super::{Check, Fact, Ledger, Number};
+use crate::world::kafka::Partition;
+
+#[derive(Default)]
+pub struct Commits {
+    uncommitted: BTreeMap<Partition, VecDeque<(i64, Number)>>,
+}
+
+impl Check for Commits {
+    fn name(&self) -> &'static str {
+        "commits are valid and handled"
+    }
+
+    fn observe(&mut self, fact: Fact<'_>, ledger: &Ledger) -> Result<(), String> {
+        match fact {
+            Fact::Logged {
+                number,
+                partition,
+                offset,
+            } => {
+                self.uncommitted
+                    .entry(partition)
+                    .or_default()
+                    .push_back((offset, number));
+            }
+            Fact::Committing { offset, end, .. } if !(0..=end).contains(&offset) => {
+                return Err(format!(
+                    "offset {offset} was committed in a log that ends at {end}"
+                ));
+            }
+            Fact::Committing {
+                partition, offset, ..
+            } => {
+                let records = self.uncommitted.entry(partition).or_default();
+                while let Some((_, number)) = records.pop_front_if(|(at, _)| *at < offset) {
+                    let entry = &ledger.entries[number];
+                    if entry.is_outstanding() && !entry.is_parked {
+                        return Err(format!("offset {offset} is past unhandled record {number}"));
+                    }
+                }
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+}

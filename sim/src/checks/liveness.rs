@@ -1,0 +1,24 @@
+//! Once the faults stop, no record stays behind.
+
+use super::{Check, Fact, Ledger};
+
+pub struct Liveness;
+
+impl Check for Liveness {
+    fn name(&self) -> &'static str {
+        "all is delivered once faults stop"
+    }
+
+    fn observe(&mut self, fact: Fact<'_>, ledger: &Ledger) -> Result<(), String> {
+        let Fact::Ended(held) = fact else {
+            return Ok(());
+        };
+        match ledger
+            .outstanding_numbers()
+            .find(|number| held.contains(number))
+        {
+            Some(number) => Err(format!("record {number} is still waiting")),
+            None => Ok(()),
+        }
+    }
+}

@@ -1,0 +1,28 @@
+//! A confirmed record is on a disk or in Kafka until it is delivered where it belongs.
+
+use super::{Check, Fact, Ledger};
+
+pub struct Lost;
+
+impl Check for Lost {
+    fn name(&self) -> &'static str {
+        "nothing confirmed is lost"
+    }
+
+    fn observe(&mut self, fact: Fact<'_>, ledger: &Ledger) -> Result<(), String> {
+        let held = match fact {
+            Fact::Recovered(held) | Fact::Ended(held) => held,
+            Fact::Misrouted(number, topic) => {
+                return Err(format!("record {number} went to {topic}"));
+            }
+            _ => return Ok(()),
+        };
+        match ledger
+            .outstanding_numbers()
+            .find(|number| !held.contains(number))
+        {
+            Some(number) => Err(format!("record {number} was confirmed, and is nowhere")),
+            None => Ok(()),
+        }
+    }
+}

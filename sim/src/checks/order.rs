@@ -1,0 +1,82 @@
+//! No record is first delivered while one ahead of it in its line is still owed.
+
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, BinaryHeap, VecDeque};
+
+use super::{Check, Fact, Ledger, Number, Place};
+
+type Ranked = ((u64, u64), Number);
+
+/// A priority queue that is cheap for records that join in order, as a partition's do.
+#[derive(Default)]
+struct Line {
+    in_order: VecDeque<Ranked>,
+    others: BinaryHeap<Reverse<Ranked>>,
+}
+
+#[derive(Default)]
+pub struct Order {
+    /// Records that have left a line are dropped when they reach its front.
+    lines: BTreeMap<usize, Line>,
+}
+
+impl Check for Order {
+    fn name(&self) -> &'static str {
+        "order holds"
+    }
+
+    fn observe(&mut self, fact: Fact<'_>, ledger: &Ledger) -> Result<(), String> {
+        match fact {
+            Fact::Placed(number, Place { line, rank }) => {
+                self.lines.entry(line).or_default().push((rank, number));
+                Ok(())
+            }
+            Fact::Delivered(number) if ledger.entries[number].deliveries() == 0 => {
+                let place = ledger.entries[number].place;
+                match place.and_then(|place| self.ahead_of(place, ledger)) {
+                    Some(ahead) => Err(format!("record {number} overtook record {ahead}")),
+                    None => Ok(()),
+                }
+            }
+            _ => Ok(()),
+        }
+    }
+}
+
+impl Order {
+    fn ahead_of(&mut self, place: Place, ledger: &Ledger) -> Option<Number> {
+        let has_left = |&(rank, number): &Ranked| {
+            let entry = &ledger.entries[number];
+            !entry.is_outstanding() || entry.place != Some(Place { rank, ..place })
+        };
+        let (rank, number) = self.lines.get_mut(&place.line)?.first(has_left)?;
+        (rank < place.rank).then_some(number)
+    }
+}
+
+impl Line {
+    fn push(&mut self, record: Ranked) {
+        match self.in_order.back() {
+            Some(&last) if record < last => self.others.push(Reverse(record)),
+            _ => self.in_order.push_back(record),
+        }
+    }
+
+    fn first(&mut self, has_left: impl Fn(&Ranked) -> bool) -> Option<Ranked> {
+        while self
+            .in_order
+            .pop_front_if(|first| has_left(first))
+            .is_some()
+        {}
+        while self.others.peek().is_some_and(|first| has_left(&first.0)) {
+            self.others.pop();
+        }
+        let other = self.others.peek().map(|first| first.0);
+        self.in_order
+            .front()
+            .copied()
+            .into_iter()
+            .chain(other)
+            .min()
+    }
+}

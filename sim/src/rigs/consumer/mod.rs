@@ -1,0 +1,91 @@
+//! A group of consumers, each running the consumer's state machine.
+
+mod handlers;
+mod member;
+mod parking;
+mod spells;
+
+use std::ops::ControlFlow;
+
+use tourbillon_kafka::Result;
+use tourbillon_kafka::machines::consumer::{Now, Rules};
+
+pub use handlers::Handling;
+
+use super::Rig;
+use super::topics::Topics;
+use crate::world::kafka::Role;
+use crate::world::{Host, World};
+use handlers::Handler;
+use member::Member;
+use spells::Spells;
+
+pub struct ConsumerRig {
+    rules: Rules,
+    handler: Handler,
+    topics: Topics,
+    spells: Spells,
+}
+
+impl ConsumerRig {
+    pub fn new(world: &mut World, rules: Rules, handling: Handling) -> Self {
+        let topics = Topics::new(world, &rules.routes);
+        for topic in rules
+            .routes
+            .iter()
+            .filter_map(|route| route.dead_letter_topic.as_ref())
+        {
+            world.kafka.create_topic(topic, Role::Output, 1);
+        }
+        Self {
+            rules,
+            handler: Handler::new(handling),
+            topics,
+            spells: Spells::default(),
+        }
+    }
+}
+
+fn now(world: &World, host: &Host) -> Now {
+    Now {
+        wall_us: world.clock_us(host),
+        steady_us: world.now_us(),
+    }
+}
+
+impl Rig for ConsumerRig {
+    type Process = Member;
+
+    fn feed(&mut self, world: &mut World) {
+        self.topics.feed(world);
+        // Here, because a member that is frozen hears of it only much later.
+        for member in std::mem::take(&mut world.kafka.group.evicted) {
+            self.spells
+                .break_off(world, &self.topics, |_, spell| spell.member == member);
+        }
+    }
+
+    fn is_fed(&self) -> bool {
+        self.topics.is_fed()
+    }
+
+    fn start(&mut self, world: &mut World, host: &Host) -> Result<Member> {
+        Member::start(&self.rules, world, host)
+    }
+
+    fn step(
+        &mut self,
+        member: &mut Member,
+        world: &mut World,
+        host: &Host,
+    ) -> Result<ControlFlow<()>> {
+        member.step(self, world, host)
+    }
+
+    fn bury(&mut self, member: Member, world: &mut World, host: &Host) {
+        self.spells
+            .break_off(world, &self.topics, |(owner, _), _| owner == host.index);
+        self.spells.forget(|(owner, _)| owner == host.index);
+        member.parking.excuse_unsynced(world);
+    }
+}

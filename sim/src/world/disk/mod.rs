@@ -1,0 +1,199 @@
+//! A disk that keeps only what it promised to.
+
+mod folder;
+mod image;
+mod mount;
+#[cfg(test)]
+mod tests;
+
+use std::collections::BTreeMap;
+use std::io;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use fastrand::Rng;
+use parking_lot::Mutex;
+use tourbillon::wal::Storage;
+
+use folder::Folder;
+use mount::Mount;
+
+const IN_MEMORY: &str = "the page cache is plain memory";
+
+/// A host's disk.
+pub struct Disk(Arc<Mutex<Device>>);
+
+/// Where a bit was flipped.
+pub struct Flip {
+    pub folder: PathBuf,
+    file: String,
+    bit: usize,
+}
+
+#[derive(Debug)]
+struct Device {
+    folders: BTreeMap<PathBuf, Folder>,
+    random: Rng,
+    /// Counts processes. The calls of an earlier one fail.
+    life: u64,
+    threats: Threats,
+    has_crashed: bool,
+    /// Whether the present process has been refused anything.
+    has_refused: bool,
+    power_cuts: u32,
+}
+
+#[derive(Debug, Default)]
+struct Threats {
+    calls_until_crash: Option<u32>,
+    fails_next_sync: bool,
+    capacity_bytes: Option<usize>,
+}
+
+impl Device {
+    fn admit(&mut self, life: u64) -> io::Result<()> {
+        if life == self.life {
+            self.threats.calls_until_crash = match self.threats.calls_until_crash {
+                Some(0) => {
+                    (self.life, self.has_crashed) = (life + 1, true);
+                    None
+                }
+                calls => calls.map(|calls| calls - 1),
+            };
+        }
+        match life == self.life && !self.has_crashed {
+            true => Ok(()),
+            false => Err(io::Error::other("the process is dead")),
+        }
+    }
+
+    fn try_sync(&mut self, life: u64) -> io::Result<()> {
+        if life == self.life && std::mem::take(&mut self.threats.fails_next_sync) {
+            self.has_refused = true;
+            return Err(io::Error::other("input/output error"));
+        }
+        Ok(())
+    }
+
+    fn reserve(&mut self, more_bytes: usize) -> io::Result<()> {
+        let is_over = |capacity| more_bytes > 0 && self.size_bytes() + more_bytes > capacity;
+        if self.threats.capacity_bytes.is_some_and(is_over) {
+            self.has_refused = true;
+            return Err(io::ErrorKind::StorageFull.into());
+        }
+        Ok(())
+    }
+
+    fn size_bytes(&self) -> usize {
+        self.folders.values().map(Folder::size_bytes).sum()
+    }
+}
+
+impl Disk {
+    pub fn new(seed: u64) -> Self {
+        Self(Arc::new(Mutex::new(Device {
+            folders: BTreeMap::new(),
+            random: Rng::with_seed(seed),
+            life: 0,
+            threats: Threats::default(),
+            has_crashed: false,
+            has_refused: false,
+            power_cuts: 0,
+        })))
+    }
+
+    /// A directory, for the present process.
+    pub fn mount(&self, path: impl Into<PathBuf>) -> Arc<dyn Storage> {
+        Arc::new(Mount {
+            device: self.0.clone(),
+            path: path.into(),
+            life: self.0.lock().life,
+        })
+    }
+
+    pub fn folders(&self) -> Vec<PathBuf> {
+        self.0.lock().folders.keys().cloned().collect()
+    }
+
+    pub fn wipe(&self, folder: impl AsRef<Path>) {
+        self.0.lock().folders.remove(folder.as_ref());
+    }
+
+    /// Fails all that the present process still does, such as the sync of a queue that is dropped.
+    /// The page cache stays.
+    pub fn end_process(&self) {
+        let mut device = self.0.lock();
+        device.life += 1;
+        (device.has_crashed, device.has_refused) = (false, false);
+    }
+
+    /// Loses the page cache. The process must have ended.
+    pub fn cut_power(&self) {
+        let device = &mut *self.0.lock();
+        device.power_cuts += 1;
+        let mut may_tear = true;
+        for folder in device.folders.values_mut() {
+            let rebuilt = folder.cut_power(&mut device.random, &mut may_tear);
+            rebuilt.expect(IN_MEMORY);
+        }
+    }
+
+    pub fn power_cuts(&self) -> u32 {
+        self.0.lock().power_cuts
+    }
+
+    /// Lets this many more calls through, be they this process's or the next one's recovery.
+    pub fn crash_after(&self, calls: u32) {
+        self.0.lock().threats.calls_until_crash = Some(calls);
+    }
+
+    pub fn has_crashed(&self) -> bool {
+        self.0.lock().has_crashed
+    }
+
+    pub fn fail_next_sync(&self) {
+        self.0.lock().threats.fails_next_sync = true;
+    }
+
+    /// Leaves no room beyond what the files take now. Their blocks stay writable.
+    pub fn fill(&self) {
+        let mut device = self.0.lock();
+        device.threats.capacity_bytes = Some(device.size_bytes());
+    }
+
+    pub fn make_room(&self) {
+        self.0.lock().threats.capacity_bytes = None;
+    }
+
+    /// Holds back the faults that have yet to strike, for a look at the files.
+    pub fn unharmed<T>(&self, look: impl FnOnce() -> T) -> T {
+        let threats = std::mem::take(&mut self.0.lock().threats);
+        let seen = look();
+        self.0.lock().threats = threats;
+        seen
+    }
+
+    /// Whether the present process has met a failed sync or a full disk.
+    pub fn has_refused(&self) -> bool {
+        self.0.lock().has_refused
+    }
+
+    /// Picks a bit of some synced file, if there is one.
+    pub fn pick_bit(&self) -> Option<Flip> {
+        let device = &mut *self.0.lock();
+        let (path, folder) = device.random.choice(&device.folders)?;
+        let (name, image) = device.random.choice(&folder.files)?;
+        Some(Flip {
+            folder: path.clone(),
+            file: name.clone(),
+            bit: device.random.choice(0..image.lock().durable.len() * 8)?,
+        })
+    }
+
+    /// Flipping it a second time mends it.
+    pub fn flip(&self, flip: &Flip) {
+        if let Some(folder) = self.0.lock().folders.get(&flip.folder) {
+            folder.flip(&flip.file, flip.bit).expect(IN_MEMORY);
+        }
+    }
+}
