@@ -13,6 +13,10 @@ pub(super) struct Checkpoint {
     pub state_offset: i64,
     /// No tombstone that the cache lacks was written before this.
     pub caught_up_us: u64,
+    /// False only if no cached record has an id. With `input_end` it can spare reading them all.
+    pub has_ids: bool,
+    /// No restored record came from this input offset or a later one.
+    pub input_end: i64,
     /// The last progress record below `state_offset`.
     pub progress: Option<Progress>,
 }
@@ -24,6 +28,8 @@ impl Checkpoint {
             state_id: survey.state.topic_id,
             state_offset: survey.state.start,
             caught_up_us: now_us,
+            has_ids: false,
+            input_end: 0,
             progress: None,
         }
     }
@@ -48,6 +54,8 @@ impl Checkpoint {
         bytes.extend(self.state_id.to_be_bytes());
         bytes.extend(self.state_offset.to_be_bytes());
         bytes.extend(self.caught_up_us.to_be_bytes());
+        bytes.push(self.has_ids.into());
+        bytes.extend(self.input_end.to_be_bytes());
         bytes.extend(self.progress.map(Progress::encode).into_iter().flatten());
         bytes
     }
@@ -59,6 +67,8 @@ impl Checkpoint {
             state_id: TopicId::from_be_bytes(take(rest)?),
             state_offset: i64::from_be_bytes(take(rest)?),
             caught_up_us: u64::from_be_bytes(take(rest)?),
+            has_ids: take(rest)? != [0],
+            input_end: i64::from_be_bytes(take(rest)?),
             progress: match rest {
                 [] => None,
                 _ => Some(Progress::decode(rest)?),

@@ -37,6 +37,10 @@ impl IdIndex {
         self.0.remove(&(print, place));
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
     /// The records that may have this id and this key.
     pub fn like(&self, print: Print) -> impl Iterator<Item = u64> {
         self.between(print, print)

@@ -66,7 +66,8 @@ impl Partition {
         let survey = restore.survey;
         let (next, expired) = resume_at(number, restore.checkpoint.progress, &survey);
         let (mut prints, mut ahead) = (Vec::new(), BTreeMap::new());
-        for record in restore.cache.records() {
+        let is_telling = restore.checkpoint.has_ids || restore.checkpoint.input_end > next;
+        for record in is_telling.then(|| restore.cache.records()).into_iter().flatten() {
             let record = record?;
             let entry = Entry::decode(record.payload())?;
             prints.extend(Print::of(&entry, seed).map(|print| (print, record.id().to_u64())));
@@ -218,6 +219,7 @@ impl Partition {
         }
         // Without transactions an old owner may have written too, so only a restore moves it.
         if rules.is_transactional() {
+            self.checkpoint.has_ids = !self.ids.is_empty() || prints.iter().any(Option::is_some);
             batch.checkpoint(self.checkpoint.encode());
         }
         if self.needs_refresh(steady_us) {

@@ -108,6 +108,9 @@ impl Restore {
     fn store(&mut self, entry: &Entry<'_>, value: &[u8]) -> Result<()> {
         let origin = entry.origin;
         self.erase(origin)?;
+        self.checkpoint.has_ids |= entry.id().is_some();
+        let input_end = &mut self.checkpoint.input_end;
+        *input_end = origin.offset.saturating_add(1).max(*input_end);
         self.places()?.topic(origin).insert(origin.offset, None);
         self.scratch.clear();
         self.scratch.extend(origin.encode());

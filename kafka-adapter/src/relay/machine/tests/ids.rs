@@ -48,6 +48,25 @@ fn a_cancel_removes_every_record_with_its_id_in_rounds_of_bounded_size() {
 }
 
 #[test]
+fn an_id_is_found_again_in_an_intact_cache_and_in_a_rebuilt_one() {
+    for new in [Rig::exactly_once, Rig::at_least_once] {
+        for wipes in [false, true] {
+            let mut rig = new();
+            rig.send([named("gone", "k", "a")]);
+            rig.run_for(SECOND_US / 2);
+            if wipes {
+                rig.disk = Arc::default();
+            }
+            rig.restart();
+            rig.restart();
+            rig.send([cancel("a")]);
+            rig.run_for(SECOND_US);
+            assert_eq!((rig.status().cancelled, rig.topic("out")), (1, &[][..]));
+        }
+    }
+}
+
+#[test]
 fn a_record_that_waits_for_its_destination_can_still_be_cancelled() {
     let mut rig = Rig::exactly_once();
     rig.verdicts.insert("out", Verdict::Down);
