@@ -59,7 +59,6 @@ pub fn dev_relay(variables: &[(&str, &str)]) -> (RelayProcess, Kafka) {
                 .to_owned(),
         )
     });
-    relay.wait_ready();
     (relay, Kafka::at(address))
 }
 

@@ -103,6 +103,26 @@ impl Admin {
         }
     }
 
+    /// The same from plain metadata, which has no topic id and no permissions.
+    pub fn glance(&self, topic: &str) -> Answer<Description> {
+        let metadata = self.client.fetch_metadata(Some(topic), TIMEOUT);
+        let metadata = metadata.map_err(|_| Code::OperationTimedOut)?;
+        let found = metadata.topics().first().ok_or(Code::BadMessage)?;
+        found.error().map_or(Ok(()), check)?;
+        let partitions = found.partitions().iter().map(|partition| Replicas {
+            has_leader: partition.leader() >= 0,
+            in_sync: partition.isr().len(),
+            all: partition.replicas().len(),
+        });
+        Ok(Description {
+            id: 1,
+            partitions: partitions.collect(),
+            may_read: true,
+            may_write: true,
+            may_read_settings: true,
+        })
+    }
+
     pub fn settings(&self, topic: &str) -> Answer<TopicSettings> {
         let name = text(topic)?;
         // SAFETY: the request copies the resource. The entries belong to the reply, and are read

@@ -26,7 +26,7 @@ pub(super) fn serve(
         let more = orders.try_iter().take(TOPICS_A_REQUEST - 1);
         let asked: BTreeSet<_> = more.chain([first]).collect();
         let names: Vec<_> = asked.iter().map(|name| &**name).collect();
-        let mut answers = topics.admin.describe(&names).unwrap_or_default();
+        let mut answers = topics.descriptions(&names).unwrap_or_default();
         for name in asked {
             let answer = answers
                 .remove(&*name)

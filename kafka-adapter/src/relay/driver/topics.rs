@@ -1,5 +1,6 @@
 //! The relay's own three topics: creates what is missing, and checks what exists.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use rdkafka::consumer::Consumer;
@@ -195,6 +196,15 @@ impl Topics<'_> {
         Ok(())
     }
 
+    /// A mock broker has no controller, which `DescribeTopics` would wait for.
+    pub fn descriptions(self, names: &[&str]) -> Answer<BTreeMap<String, Answer<Description>>> {
+        let glance = |&name: &&str| (name.to_owned(), self.admin.glance(name));
+        match self.config.create_topic {
+            Some(_) => Ok(names.iter().map(glance).collect()),
+            None => self.admin.describe(names),
+        }
+    }
+
     /// A mock broker has none.
     pub fn settings(self, topic: &str) -> Answer<TopicSettings> {
         match self.config.create_topic {
@@ -210,7 +220,7 @@ impl Topics<'_> {
 
     /// `None` for a topic that does not exist.
     fn describe(self) -> Result<[Option<Description>; 3], Trouble> {
-        let mut answers = self.admin.describe(&self.names())?;
+        let mut answers = self.descriptions(&self.names())?;
         let [input, state, errors] = self.names().map(|name| match answers.remove(name) {
             Some(Ok(description)) => Ok(Some(description)),
             Some(Err(Code::UnknownTopicOrPartition)) => Ok(None),

@@ -67,7 +67,11 @@ impl Partition {
         let (next, expired) = resume_at(number, restore.checkpoint.progress, &survey);
         let (mut prints, mut ahead) = (Vec::new(), BTreeMap::new());
         let is_telling = restore.checkpoint.has_ids || restore.checkpoint.input_end > next;
-        for record in is_telling.then(|| restore.cache.records()).into_iter().flatten() {
+        for record in is_telling
+            .then(|| restore.cache.records())
+            .into_iter()
+            .flatten()
+        {
             let record = record?;
             let entry = Entry::decode(record.payload())?;
             prints.extend(Print::of(&entry, seed).map(|print| (print, record.id().to_u64())));

@@ -1,49 +1,51 @@
 //! `--dev`: a relay on a mock broker inside the process.
 
 use std::io::{self, Write};
-use std::sync::{Arc, mpsc};
-use std::thread;
+use std::sync::Arc;
+use std::time::Duration;
 
-use anyhow::{Context, Result};
-use rdkafka::mocking::MockCluster;
+use anyhow::{Context as _, Result};
+use rdkafka::ClientConfig;
+use rdkafka::bindings::{
+    rd_kafka_handle_mock_cluster, rd_kafka_mock_group_initial_rebalance_delay_ms,
+};
+use rdkafka::producer::{BaseProducer, Producer as _};
 use tempfile::TempDir;
 use tourbillon_kafka::Connection;
-use tourbillon_kafka::relay::{Config, Delivered, Guarantee};
+use tourbillon_kafka::relay::{Config, Delivered, Guarantee, Handle};
 
 use crate::terminal::{Escaped, preview};
 
-/// A topic's name and partition count, and where to say that it exists.
-type Order = (String, i32, mpsc::Sender<()>);
-
 /// The mock broker, and a data directory that is removed with it.
 pub struct Sandbox {
+    /// The client that owns the mock. Unlike the mock, it can be shared between threads.
+    host: Arc<BaseProducer>,
     brokers: String,
-    orders: mpsc::Sender<Order>,
     data_dir: TempDir,
 }
 
 impl Sandbox {
+    #[allow(unsafe_code)]
     pub fn start() -> Result<Self> {
-        let (orders, inbox) = mpsc::channel::<Order>();
-        let (started, address) = mpsc::channel();
-        // The mock cannot move between threads, so it lives on its own.
-        thread::Builder::new()
-            .name("mock-broker".into())
-            .spawn(move || {
-                let cluster = match MockCluster::new(1) {
-                    Ok(cluster) => cluster,
-                    Err(error) => return drop(started.send(Err(error))),
-                };
-                let _ = started.send(Ok(cluster.bootstrap_servers()));
-                for (topic, partitions, done) in inbox {
-                    // This fails only if a client has already caused the topic to be made.
-                    let _ = cluster.create_topic(&topic, partitions, 1);
-                    drop(done);
-                }
-            })?;
+        let failure = "cannot start the mock broker";
+        let host: BaseProducer = ClientConfig::new()
+            .set("test.mock.num.brokers", "1")
+            .create()
+            .context(failure)?;
+        let brokers = host
+            .client()
+            .mock_cluster()
+            .context(failure)?
+            .bootstrap_servers();
+        // A new group would otherwise wait three seconds for more members.
+        // SAFETY: the client is alive, and the line above shows that it has a mock cluster.
+        unsafe {
+            let cluster = rd_kafka_handle_mock_cluster(host.client().native_ptr());
+            rd_kafka_mock_group_initial_rebalance_delay_ms(cluster, 0);
+        }
         Ok(Self {
-            brokers: address.recv()?.context("cannot start the mock broker")?,
-            orders,
+            host: Arc::new(host),
+            brokers,
             data_dir: TempDir::with_prefix("tourbillon-dev-")
                 .context("cannot make a temporary data directory")?,
         })
@@ -56,27 +58,34 @@ impl Sandbox {
 
     /// Fits the relay to a broker that has no transactions and no way to create topics.
     pub fn adapt(&self, config: &mut Config) {
-        let orders = self.orders.clone();
+        let host = self.host.clone();
         config.data_dir = self.data_dir.path().into();
         config.guarantee = Guarantee::AtLeastOnce;
         config.on_delivery = Some(Arc::new(print_delivery));
         config.create_topic = Some(Arc::new(move |topic: &str, partitions| {
-            let (done, wait) = mpsc::channel();
-            let _ = orders.send((topic.to_owned(), partitions, done));
-            let _ = wait.recv();
+            if let Some(cluster) = host.client().mock_cluster() {
+                // This fails only if a client has already caused the topic to be made.
+                let _ = cluster.create_topic(topic, partitions, 1);
+            }
         }));
     }
 
-    pub fn print_welcome(&self, topic: &str) {
+    /// Prints the address once the relay is ready, so that whoever reads it can send at once.
+    pub fn welcome(&self, topic: &str, relay: Handle) -> impl Future<Output = ()> + use<> {
         let brokers = &self.brokers;
-        let _ = writeln!(
-            io::stdout(),
+        let text = format!(
             "Mock broker: {brokers}\n\
              Nothing is kept: topics and pending records vanish when this process ends.\n\
              Delivery is at least once, and destinations are created on demand. Try:\n\n  \
              tourbillon send --kafka-brokers {brokers} --kafka-topic {topic} \
              --to greetings --after 2s --value hello\n"
         );
+        async move {
+            while !relay.status().ready {
+                tokio::time::sleep(Duration::from_millis(10)).await;
+            }
+            let _ = writeln!(io::stdout(), "{text}");
+        }
     }
 }
 

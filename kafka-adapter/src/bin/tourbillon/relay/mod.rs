@@ -65,7 +65,7 @@ impl Args {
         }
         runtime.spawn(stop_on_signal(signals, relay.handle()));
         if let Some(sandbox) = &sandbox {
-            sandbox.print_welcome(&topic);
+            runtime.spawn(sandbox.welcome(&topic, relay.handle()));
         }
         relay.run()?;
         info!("stopped");
