@@ -3,6 +3,7 @@
 
 use std::mem;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
@@ -12,7 +13,7 @@ use rdkafka::consumer::{
 };
 use rdkafka::error::{KafkaError, RDKafkaErrorCode};
 use tourbillon::Alarm;
-use tracing::{debug, error, info};
+use tracing::{debug, error, info, warn};
 
 use super::native::{is_drained, member_id};
 use super::offset_list;
@@ -26,11 +27,17 @@ pub(super) type MemberClient = BaseConsumer<Context<Changes>>;
 pub(super) type Fence = Arc<ConsumerGroupMetadata>;
 
 #[derive(Default)]
-pub(super) struct Changes(Mutex<Vec<Notice>>);
+pub(super) struct Changes {
+    notices: Mutex<Vec<Notice>>,
+    /// Whether the broker has refused to name the group's coordinator. Requests only time out then.
+    pub was_denied: AtomicBool,
+}
 
 enum Notice {
     Assigned(Vec<i32>, Option<(String, Fence)>),
     Revoked(Vec<i32>),
+    /// The session has timed out, or the group has dropped this member.
+    Lost,
 }
 
 pub(super) enum Change {
@@ -81,13 +88,17 @@ impl Member {
                 self.explain(trouble)?;
             }
         }
-        let notices = mem::take(&mut *self.client.context().state.0.lock());
+        let notices = mem::take(&mut *self.client.context().state.notices.lock());
         let mut changes = Vec::new();
         for notice in notices {
             match notice {
                 Notice::Revoked(partitions) => {
                     info!(?partitions, "revoked");
                     changes.push(Change::Revoked(partitions));
+                }
+                Notice::Lost => {
+                    warn!("no longer in the group; joining again");
+                    self.has_joined = false;
                 }
                 Notice::Assigned(partitions, membership) => {
                     if !partitions.is_empty() || !self.has_joined {
@@ -129,7 +140,12 @@ impl Member {
         if let KafkaError::MessageConsumptionFatal(_) = trouble {
             return Err(Error::kafka("stay in the group", trouble));
         }
-        if trouble.rdkafka_error_code() == Some(RDKafkaErrorCode::InconsistentGroupProtocol) {
+        let code = trouble.rdkafka_error_code();
+        if code == Some(RDKafkaErrorCode::GroupAuthorizationFailed) {
+            let changes = &self.client.context().state;
+            changes.was_denied.store(true, Ordering::Relaxed);
+        }
+        if code == Some(RDKafkaErrorCode::InconsistentGroupProtocol) {
             error!(
                 group = self.group,
                 "the group has members of another kind, such as kafka-timebridge, and the relay \
@@ -156,7 +172,12 @@ impl ConsumerContext for Context<Changes> {
             Rebalance::Revoke(list) => Notice::Revoked(numbers(list)),
             Rebalance::Error(_) => return,
         };
-        self.state.0.lock().push(notice);
+        let is_lost = matches!(notice, Notice::Revoked(_)) && client.assignment_lost();
+        let lost = is_lost.then_some(Notice::Lost);
+        self.state
+            .notices
+            .lock()
+            .extend(lost.into_iter().chain([notice]));
     }
 
     fn post_rebalance(&self, client: &BaseConsumer<Self>, rebalance: &Rebalance<'_>) {

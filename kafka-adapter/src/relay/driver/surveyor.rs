@@ -1,17 +1,21 @@
 //! The slow questions: whether the topics are fit, and what a partition holds.
 
 use std::collections::BTreeMap;
+use std::iter;
+use std::ops::Range;
+use std::sync::atomic::Ordering;
 use std::sync::mpsc::{Receiver, Sender};
 use std::time::{Duration, Instant};
 
 use rdkafka::Offset;
 use rdkafka::consumer::{BaseConsumer, Consumer, ConsumerContext};
-use rdkafka::error::{KafkaResult, RDKafkaErrorCode as Code};
+use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode as Code};
 use tracing::{debug, error, warn};
 
 use super::checks::introduce;
 use super::events::{Event, Postbox, next_orders};
 use super::member::MemberClient;
+use super::native::is_drained;
 use super::offset_list;
 use super::topics::{Layout, Topics, Trouble};
 use super::writer::Outlet;
@@ -158,10 +162,10 @@ impl Surveyor<'_> {
     fn check_group(&self, layout: &Layout) -> Result<(), Trouble> {
         let (config, old_group) = (self.topics.config, Config::DEFAULT_GROUP_ID);
         let partitions = 0..layout.input.partitions.len() as i32;
+        let was_denied = &self.member.context().state.was_denied;
         match committed(self.member, &config.topic, partitions.clone()) {
-            Err(cause) if cause.rdkafka_error_code() == Some(Code::GroupAuthorizationFailed) => {
-                let resource = format!("the group {:?}", config.group_id);
-                let operation = "Read";
+            Err(cause) if is_denial(&cause) || was_denied.load(Ordering::Relaxed) => {
+                let (operation, resource) = ("Read", format!("the group {:?}", config.group_id));
                 return Err(Error::Permission {
                     operation,
                     resource,
@@ -179,23 +183,42 @@ impl Surveyor<'_> {
         if self.has_state(layout)? {
             return Ok(());
         }
-        let settings = self.reader_settings.clone().set("group.id", old_group);
-        let old: BaseConsumer<Context> = settings.create(())?;
-        Context::sign_in(old.client())?;
-        match committed(&old, &config.topic, partitions) {
-            Err(cause) if cause.rdkafka_error_code() == Some(Code::GroupAuthorizationFailed) => {}
-            Ok(offsets) if offsets.is_empty() => {}
-            Err(cause) => return Err(cause.into()),
-            Ok(_) => {
-                let reason = format!(
-                    "group {:?} has never read {:?}, but group {old_group:?} has, so the input would be delivered again. \
-                     kafka-timebridge ignores --kafka-group-id and joins {old_group:?}: use that group, or delete its offsets",
-                    config.group_id, config.topic
-                );
-                return Err(Error::setting("group_id", reason).into());
+        if !self.has_offsets(old_group, partitions)? {
+            return Ok(());
+        }
+        let reason = format!(
+            "group {:?} has never read {:?}, but group {old_group:?} has, so the input would be delivered again. \
+             kafka-timebridge ignores --kafka-group-id and joins {old_group:?}: use that group, or delete its offsets",
+            config.group_id, config.topic
+        );
+        Err(Error::setting("group_id", reason).into())
+    }
+
+    /// Whether another group has offsets on the input. One that the relay may not see has none.
+    fn has_offsets(&self, group: &str, partitions: Range<i32>) -> Result<bool, Trouble> {
+        let settings = self.reader_settings.clone().set("group.id", group);
+        let consumer: BaseConsumer<Context> = settings.create(())?;
+        Context::sign_in(consumer.client())?;
+        // A new client may need several timeouts to sign in and find the coordinator.
+        for _ in 0..10 {
+            let answer = committed(&consumer, &self.topics.config.topic, partitions.clone());
+            let cause = match answer {
+                Ok(offsets) => return Ok(!offsets.is_empty()),
+                Err(cause) => cause,
+            };
+            // A refusal to name the coordinator comes only as an event.
+            let events = iter::from_fn(|| {
+                (!is_drained(&consumer)).then(|| consumer.poll(Duration::ZERO)?.err())
+            });
+            if events
+                .flatten()
+                .chain([cause])
+                .any(|cause| is_denial(&cause))
+            {
+                return Ok(false);
             }
         }
-        Ok(())
+        Err(Code::OperationTimedOut.into())
     }
 
     fn has_state(&self, layout: &Layout) -> KafkaResult<bool> {
@@ -256,7 +279,7 @@ pub(super) fn find_input_ends(
 fn committed<C: ConsumerContext>(
     consumer: &BaseConsumer<C>,
     topic: &str,
-    partitions: std::ops::Range<i32>,
+    partitions: Range<i32>,
 ) -> KafkaResult<Vec<i64>> {
     let list = offset_list(topic, partitions.map(|number| (number, Offset::Invalid)));
     let found = consumer.committed_offsets(list, TIMEOUT)?;
@@ -268,6 +291,10 @@ fn committed<C: ConsumerContext>(
         }
     }
     Ok(offsets)
+}
+
+fn is_denial(cause: &KafkaError) -> bool {
+    cause.rdkafka_error_code() == Some(Code::GroupAuthorizationFailed)
 }
 
 fn ids_of(layout: &Layout) -> (TopicId, TopicId) {
