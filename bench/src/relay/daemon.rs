@@ -2,13 +2,17 @@
 
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
+use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::Duration;
-use std::{env, fs};
+use std::{env, fs, thread};
 
 use anyhow::{Context as _, Result, ensure};
 use rustix::process::{Pid, Signal, kill_process};
 
 use crate::cluster::{TIMEOUT, wait_until};
+use crate::footprint::memory_bytes;
+
+const SAMPLE_EVERY: Duration = Duration::from_millis(20);
 
 /// A daemon's command line.
 pub struct Program(Vec<PathBuf>);
@@ -58,6 +62,22 @@ impl Daemon {
 
     pub fn pid(&self) -> u32 {
         self.0.id()
+    }
+
+    /// Does `work`, and also returns the most memory that the daemon held meanwhile.
+    pub fn peak_memory_during<T>(&self, work: impl FnOnce() -> Result<T>) -> Result<(T, f64)> {
+        let (working, ended) = mpsc::channel::<()>();
+        let pid = self.pid();
+        let sampler = thread::spawn(move || {
+            let mut peak = memory_bytes(pid)?;
+            while ended.recv_timeout(SAMPLE_EVERY) == Err(RecvTimeoutError::Timeout) {
+                peak = peak.max(memory_bytes(pid)?);
+            }
+            anyhow::Ok(peak)
+        });
+        let outcome = work();
+        drop(working);
+        Ok((outcome?, sampler.join().expect("the sampler panicked")?))
     }
 
     /// The processor time of all its threads so far.

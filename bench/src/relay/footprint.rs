@@ -7,7 +7,6 @@ use anyhow::Result;
 
 use super::rig::{EXACTLY_ONCE, Rig};
 use super::{Lab, PARTITIONS, backlog};
-use crate::footprint::memory_bytes;
 use crate::frame::{Goal, Row, Suite, Unit, format_count};
 
 const FIXED_BYTES: u64 = 150_000_000;
@@ -18,24 +17,29 @@ pub fn run(suite: &mut Suite, lab: &Lab) -> Result<()> {
     suite.case("idle", |suite| idle(suite, lab))
 }
 
-/// Measured the moment the last record is stored, before an allocator can give anything back.
+/// The peak of a daemon's memory with `count` records pending, against what it is allowed.
+pub fn memory_row(activity: &str, count: u64, with_ids: bool, peak_bytes: f64) -> Row {
+    let (kind, bytes_each) = match with_ids {
+        true => ("with ids", 96),
+        false => ("with no id", 64),
+    };
+    let records = format_count(count as f64);
+    let path = format!("Relay memory outside the log, {activity} {records} {kind}");
+    let allowed = (FIXED_BYTES + count * bytes_each) as f64;
+    Row::new(path, Unit::Bytes, peak_bytes).goal(Goal::Reach(allowed))
+}
+
 fn memory(suite: &mut Suite, lab: &Lab, with_ids: bool) -> Result<()> {
     let count = backlog(suite);
     let mut rig = Rig::new(suite, lab, EXACTLY_ONCE, PARTITIONS)?;
     let daemon = rig.start("only")?;
     rig.writer.with_ids = with_ids;
-    rig.load(count)?;
-    let (kind, bytes_each) = if with_ids {
-        ("with ids", 96)
-    } else {
-        ("with no id", 64)
-    };
-    let path = format!(
-        "Relay memory outside the log, {} pending {kind}",
-        format_count(count as f64)
-    );
-    let allowed = (FIXED_BYTES + count * bytes_each) as f64;
-    suite.add(Row::new(path, Unit::Bytes, memory_bytes(daemon.pid())?).goal(Goal::Reach(allowed)));
+    let ((), peak_bytes) = daemon.peak_memory_during(|| rig.load(count))?;
+    suite.add(memory_row("accepting", count, with_ids, peak_bytes));
+    daemon.stop()?;
+    let daemon = rig.spawn("wiped")?;
+    let ((), peak_bytes) = daemon.peak_memory_during(|| rig.settle())?;
+    suite.add(memory_row("restoring", count, with_ids, peak_bytes));
     Ok(())
 }
 

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use anyhow::{Result, ensure};
 
+use super::footprint::memory_row;
 use super::rig::{EXACTLY_ONCE, Rig};
 use super::{Lab, PARTITIONS, SECOND_US, backlog, bare};
 use crate::clock::now_us;
@@ -79,8 +80,8 @@ fn highest_sustained(
 fn burst(suite: &mut Suite, lab: &Lab) -> Result<()> {
     let count = backlog(suite);
     let rates = interleave(suite.rounds(), &[true, false], |&is_relay| match is_relay {
-        true => Ok([burst_rate(suite, lab, count)?]),
-        false => Ok([bare::hop_rate(&lab.cluster, count)?]),
+        true => drain(suite, lab, count),
+        false => Ok([bare::hop_rate(&lab.cluster, count)?, 0.0]),
     })?;
     let path = format!(
         "Relay, {} falling due at once, exactly once",
@@ -88,20 +89,23 @@ fn burst(suite: &mut Suite, lab: &Lab) -> Result<()> {
     );
     let row = Row::new(path, Unit::PerSecond, rates[0][0]);
     suite.add(row.against("bare hop", rates[1][0]).goal(Goal::Times(1.0)));
+    suite.add(memory_row("delivering", count, false, rates[0][1]));
     Ok(())
 }
 
-/// Tries again with a later deadline until the daemon has stored every record before it.
-fn burst_rate(suite: &Suite, lab: &Lab, count: u64) -> Result<f64> {
+/// The rate and the peak of memory. It tries again with a later deadline until the daemon has
+/// stored every record before it.
+fn drain(suite: &Suite, lab: &Lab, count: u64) -> Result<[f64; 2]> {
     let mut lead_us = suite.size(10, 2) * SECOND_US;
     loop {
         let mut rig = Rig::new(suite, lab, EXACTLY_ONCE, PARTITIONS)?;
-        let _daemon = rig.start("only")?;
+        let daemon = rig.start("only")?;
         let due_us = now_us() + lead_us;
         rig.writer.flood(count, || due_us)?;
         rig.settle()?;
         if now_us() < due_us {
-            return Ok(rig.reader.collect(count)?.rate_since(due_us));
+            let (arrivals, peak_bytes) = daemon.peak_memory_during(|| rig.reader.collect(count))?;
+            return Ok([arrivals.rate_since(due_us), peak_bytes]);
         }
         lead_us *= 2;
         ensure!(
