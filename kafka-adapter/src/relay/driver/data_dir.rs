@@ -7,7 +7,9 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::mpsc::Receiver;
 use std::time::{Duration, Instant};
+use std::{iter, mem, thread};
 
+use parking_lot::Mutex;
 use tourbillon::{Limits, Queue};
 use tracing::{error, warn};
 
@@ -21,6 +23,13 @@ const CACHE_PREFIX: &str = "partition-";
 /// How long the cache of a partition that has moved away is kept, in case it comes back.
 const SPARE_FOR: Duration = Duration::from_secs(3600);
 
+/// How long the caches found at the start stay open unassigned. A killed process's session has to
+/// time out before its partitions come back.
+const WARM_FOR: Duration = Duration::from_secs(15);
+
+/// Opening a cache reads all of it, or else waits for the disk several times.
+const OPENING_THREADS: usize = 8;
+
 pub(super) enum CacheOrder {
     Open { tenure: Tenure, wipe: bool },
     Close(i32),
@@ -31,6 +40,8 @@ pub(super) struct DataDir {
     path: PathBuf,
     _lock: File,
     open: BTreeMap<i32, Arc<Queue>>,
+    /// Opened while the relay was still connecting, and not yet asked for.
+    warm: BTreeMap<i32, Queue>,
     spare_since: BTreeMap<i32, Instant>,
 }
 
@@ -54,6 +65,7 @@ impl DataDir {
                 path: path.into(),
                 _lock: lock,
                 open: BTreeMap::new(),
+                warm: BTreeMap::new(),
                 spare_since: spare.map(|number| (number, Instant::now())).collect(),
             })
         };
@@ -74,44 +86,67 @@ impl DataDir {
 
     /// Opens, closes and compacts caches, all of which may wait for the disk.
     pub fn serve(mut self, orders: &Receiver<CacheOrder>, postbox: &Postbox) -> Result<()> {
-        let mut patience = Duration::ZERO;
+        let found = self.spare_since.keys().copied().collect();
+        let warm = in_parallel(found, |number| Some((number, self.load(number).ok()?)))?;
+        self.warm = warm.into_iter().flatten().collect();
+        let (started_at, mut patience) = (Instant::now(), Duration::ZERO);
         while let Some(orders) = next_orders(orders, patience) {
+            let mut wanted = Vec::new();
             for order in orders {
                 match order {
-                    CacheOrder::Open { tenure, wipe } => {
-                        postbox.post(Event::Cache(tenure, self.open(tenure.partition, wipe)?));
+                    CacheOrder::Open { tenure, wipe } => wanted.push((tenure, wipe)),
+                    CacheOrder::Close(partition) => {
+                        self.open_all(mem::take(&mut wanted), postbox)?;
+                        self.close(partition);
                     }
-                    CacheOrder::Close(partition) => self.close(partition),
                 }
             }
+            self.open_all(wanted, postbox)?;
             let has_more = self.maintain(postbox)?;
             patience = Duration::from_millis(if has_more { 0 } else { 100 });
+            if started_at.elapsed() > WARM_FOR {
+                self.warm.clear();
+            }
             self.remove_spares()?;
         }
         Ok(())
     }
 
-    fn open(&mut self, partition: i32, wipe: bool) -> Result<Arc<Queue>> {
-        self.spare_since.remove(&partition);
+    fn open_all(&mut self, wanted: Vec<(Tenure, bool)>, postbox: &Postbox) -> Result<()> {
+        let claim = |(tenure, wipe): (Tenure, bool)| {
+            self.spare_since.remove(&tenure.partition);
+            (tenure, wipe, self.warm.remove(&tenure.partition))
+        };
+        let wanted = wanted.into_iter().map(claim).collect();
+        let opened = in_parallel(wanted, |(tenure, wipe, warm): (Tenure, _, _)| {
+            let queue = Arc::new(self.open(tenure.partition, wipe, warm)?);
+            postbox.post(Event::Cache(tenure, queue.clone()));
+            Ok((tenure.partition, queue))
+        })?;
+        (self.open).extend(opened.into_iter().collect::<Result<Vec<_>>>()?);
+        Ok(())
+    }
+
+    fn open(&self, partition: i32, wipe: bool, warm: Option<Queue>) -> Result<Queue> {
+        if wipe {
+            drop(warm);
+        } else {
+            match warm.map_or_else(|| self.load(partition), Ok) {
+                Ok(queue) => return Ok(queue),
+                Err(cause) => warn!(partition, %cause, "rebuilding the cache"),
+            }
+        }
+        self.remove(partition)?;
+        self.load(partition)
+    }
+
+    fn load(&self, partition: i32) -> Result<Queue> {
         let limits = Limits {
             max_payload_bytes: MAX_RECORD_BYTES,
             segment_bytes: 32 << 20,
             ..Limits::default()
         };
-        let open = || Queue::open(self.cache_path(partition), limits);
-        let kept = (!wipe).then(open).and_then(|opened| {
-            let failed = |cause: &_| warn!(partition, %cause, "rebuilding the cache");
-            opened.inspect_err(failed).ok()
-        });
-        let queue = Arc::new(match kept {
-            Some(queue) => queue,
-            None => {
-                self.remove(partition)?;
-                open()?
-            }
-        });
-        self.open.insert(partition, queue.clone());
-        Ok(queue)
+        Ok(Queue::open(self.cache_path(partition), limits)?)
     }
 
     fn close(&mut self, partition: i32) {
@@ -153,6 +188,25 @@ impl DataDir {
     fn cache_path(&self, partition: i32) -> PathBuf {
         self.path.join(format!("{CACHE_PREFIX}{partition}"))
     }
+}
+
+/// The results, in no order.
+fn in_parallel<T: Send, R: Send>(items: Vec<T>, work: impl Fn(T) -> R + Sync) -> Result<Vec<R>> {
+    let threads = items.len().min(OPENING_THREADS);
+    let (items, results) = (Mutex::new(items), Mutex::new(Vec::new()));
+    let take_turns = || {
+        for result in iter::from_fn(|| items.lock().pop()).map(&work) {
+            results.lock().push(result);
+        }
+    };
+    thread::scope(|scope| {
+        (0..threads).try_for_each(|_| {
+            let thread = thread::Builder::new().name("opening".into());
+            thread.spawn_scoped(scope, take_turns).map(drop)
+        })
+    })
+    .map_err(Error::Thread)?;
+    Ok(results.into_inner())
 }
 
 fn unusable(path: &Path, cause: io::Error) -> Error {

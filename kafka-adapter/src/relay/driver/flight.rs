@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use rdkafka::error::RDKafkaErrorCode as Code;
 
+use super::convoy::Convoy;
 use crate::client::{Report, Sender};
 use crate::failure::Failure;
 use crate::relay::machine::{Ending, Fault, Outcome, Round};
@@ -13,9 +14,23 @@ pub(super) struct Flight {
     /// Added to the round's tickets, to tell them from those of other rounds.
     pub first_ticket: usize,
     pub next_ticket: usize,
+    tally: Tally,
+    state_ends: BTreeMap<i32, i64>,
+}
+
+#[derive(Default)]
+struct Tally {
     awaited: usize,
     failures: Vec<(usize, Code)>,
-    state_ends: BTreeMap<i32, i64>,
+}
+
+impl Tally {
+    fn count(&mut self, ticket: usize, sent: Result<(), Code>) {
+        match sent {
+            Ok(()) => self.awaited += 1,
+            Err(code) => self.failures.push((ticket, code)),
+        }
+    }
 }
 
 impl Flight {
@@ -24,40 +39,47 @@ impl Flight {
             round,
             first_ticket,
             next_ticket: first_ticket,
-            awaited: 0,
-            failures: Vec::new(),
+            tally: Tally::default(),
             state_ends: BTreeMap::new(),
         }
     }
 
     /// With `all_or_none`, the first refusal ends it: the rest would only be aborted.
     pub fn produce(&mut self, sender: &Sender, all_or_none: bool) {
+        let (first_ticket, tally) = (self.first_ticket, &mut self.tally);
+        let mut convoy = Convoy::default();
+        let send = |convoy: &mut Convoy, tally: &mut Tally| {
+            convoy.send(sender, |ticket, sent| {
+                tally.count(ticket - first_ticket, sent)
+            });
+        };
         self.round.for_each_write(|write| {
-            if all_or_none && !self.failures.is_empty() {
+            let has_headers = write.headers().next().is_some();
+            if has_headers || !convoy.has_room_for(&write) {
+                send(&mut convoy, tally);
+            }
+            if all_or_none && !tally.failures.is_empty() {
                 return;
             }
-            let ticket = self.first_ticket + write.ticket;
+            let ticket = first_ticket + write.ticket;
             self.next_ticket = ticket + 1;
-            let (topic, headers) = (write.topic, write.headers());
-            match sender.send_parts(
-                topic,
-                write.partition,
-                write.key,
-                write.value,
-                headers,
-                ticket,
-            ) {
-                Ok(()) => self.awaited += 1,
-                Err(code) => self.failures.push((write.ticket, code)),
+            if has_headers {
+                let (topic, key, value) = (write.topic, write.key, write.value);
+                let sent =
+                    sender.send_parts(topic, write.partition, key, value, write.headers(), ticket);
+                tally.count(write.ticket, sent);
+            } else {
+                convoy.push(&write, ticket);
             }
         });
+        send(&mut convoy, tally);
     }
 
     pub fn note(&mut self, report: &Report) {
         let ticket = report.ticket - self.first_ticket;
-        self.awaited -= 1;
+        self.tally.awaited -= 1;
         match (report.outcome, self.round.state_partition(ticket)) {
-            (Err(code), _) => self.failures.push((ticket, code)),
+            (Err(code), _) => self.tally.failures.push((ticket, code)),
             // A write that was retried may come back with no offset.
             (Ok(()), Some(partition)) if report.offset >= 0 => {
                 self.state_ends.insert(partition, report.offset + 1);
@@ -71,11 +93,11 @@ impl Flight {
     }
 
     pub fn has_landed(&self) -> bool {
-        self.awaited == 0
+        self.tally.awaited == 0
     }
 
     pub fn has_failed(&self) -> bool {
-        !self.failures.is_empty()
+        !self.tally.failures.is_empty()
     }
 
     pub fn end(mut self, ending: Ending) -> (Round, Outcome) {
@@ -89,7 +111,7 @@ impl Flight {
         };
         let outcome = Outcome {
             ending,
-            faults: self.failures.into_iter().map(fault).collect(),
+            faults: self.tally.failures.into_iter().map(fault).collect(),
             state_ends: self.state_ends.into_iter().collect(),
         };
         (self.round, outcome)
@@ -100,10 +122,16 @@ impl Flight {
     fn drop_bystanders(&mut self) {
         let is_bystander =
             |code| matches!(code, Code::PurgeQueue | Code::PurgeInflight | Code::State);
-        let has_culprit = self.failures.iter().any(|&(_, code)| !is_bystander(code));
-        self.failures.retain(|&(ticket, code)| match has_culprit {
-            true => !is_bystander(code),
-            false => self.round.state_partition(ticket).is_none(),
-        });
+        let has_culprit = self
+            .tally
+            .failures
+            .iter()
+            .any(|&(_, code)| !is_bystander(code));
+        self.tally
+            .failures
+            .retain(|&(ticket, code)| match has_culprit {
+                true => !is_bystander(code),
+                false => self.round.state_partition(ticket).is_none(),
+            });
     }
 }

@@ -2,6 +2,7 @@
 
 mod admin;
 mod checks;
+mod convoy;
 mod crew;
 mod data_dir;
 mod event_loop;

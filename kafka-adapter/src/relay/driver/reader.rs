@@ -1,6 +1,7 @@
 //! Reads the partitions of one topic from the offsets that the machine names.
 
 use std::collections::BTreeSet;
+use std::mem;
 use std::time::Duration;
 
 use rdkafka::Offset;
@@ -20,6 +21,8 @@ pub(super) struct Reader {
     assigned: BTreeSet<i32>,
     /// Whether anything has come since the positions were last taken.
     has_moved: bool,
+    /// Whether the last poll gave a record. Asking if there is another costs as much as polling.
+    is_flowing: bool,
 }
 
 pub(super) enum Fetched<'a> {
@@ -38,6 +41,7 @@ impl Reader {
             topic: topic.into(),
             assigned: BTreeSet::new(),
             has_moved: false,
+            is_flowing: false,
         })
     }
 
@@ -67,10 +71,13 @@ impl Reader {
 
     /// Never waits.
     pub fn next(&mut self) -> Result<Fetched<'_>> {
-        while !self.is_drained() {
+        while mem::take(&mut self.is_flowing) || !self.is_drained() {
             self.has_moved = true;
             match self.client.poll(Duration::ZERO) {
-                Some(Ok(record)) => return Ok(Fetched::Record(record)),
+                Some(Ok(record)) => {
+                    self.is_flowing = true;
+                    return Ok(Fetched::Record(record));
+                }
                 Some(Err(KafkaError::MessageConsumption(RDKafkaErrorCode::AutoOffsetReset))) => {
                     return Ok(Fetched::OutOfRange);
                 }
@@ -86,7 +93,7 @@ impl Reader {
 
     /// The next offset of each partition, or nothing if none can have changed.
     pub fn positions(&mut self) -> Result<Vec<(i32, i64)>> {
-        if !std::mem::take(&mut self.has_moved) {
+        if !mem::take(&mut self.has_moved) {
             return Ok(Vec::new());
         }
         let list = self.client.position().map_err(|cause| self.failed(cause))?;

@@ -18,6 +18,7 @@ mod ids;
 mod intake;
 mod ownership;
 mod partition;
+mod places;
 mod plan;
 mod protocol;
 mod restore;
@@ -51,7 +52,7 @@ const LINGER_US: u64 = 20_000;
 
 /// The most input that is held unaccepted.
 const INBOX: Room = Room {
-    records: 10_000,
+    records: 40_000,
     bytes: 8 << 20,
 };
 

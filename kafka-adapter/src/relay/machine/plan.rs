@@ -17,7 +17,7 @@ use crate::relay::format::{Entry, Task};
 
 /// The most input that one round accepts. It bounds how long a burst can hold up a due record.
 const INTAKE: Room = Room {
-    records: 5_000,
+    records: 20_000,
     bytes: 4 << 20,
 };
 
@@ -336,6 +336,8 @@ impl Machine {
         for topic in books.loads.keys() {
             self.destinations.get(topic).start_round();
         }
+        // Writes to one partition are cheaper together. The sort keeps their order.
+        draft.changes.sort_by_key(|&(partition, _)| partition);
         self.rounds += 1;
         self.flights.insert(self.rounds, books);
         Ok(Some(Round {

@@ -1,15 +1,14 @@
 //! Brings a cache up to the end of its state partition.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use foldhash::fast::FixedState;
-use tourbillon::{Batch, Id, Queue};
+use tourbillon::{Batch, Queue};
 
 use super::Survey;
 use super::checkpoint::Checkpoint;
+use super::places::{Place, Places};
 use crate::Result;
-use crate::relay::format::{Entry, Origin, StateRecord, TopicId};
+use crate::relay::format::{Entry, Origin, StateRecord};
 
 const BATCH_RECORDS: usize = 4096;
 const BATCH_BYTES: usize = 1 << 20;
@@ -28,30 +27,6 @@ pub(super) struct Restore {
     /// The origins of the batch's schedules, in order.
     staged: Vec<Origin>,
     scratch: Vec<u8>,
-}
-
-/// Where the cache holds the record from each origin. `None` while it is only in the batch.
-#[derive(Debug, Default)]
-struct Places(BTreeMap<TopicId, ByOffset>);
-
-type ByOffset = std::collections::HashMap<i64, Option<Id>, FixedState>;
-
-impl Places {
-    fn of(cache: &Queue) -> Result<Self> {
-        let mut places = Self::default();
-        for record in cache.records() {
-            let record = record?;
-            let origin = Entry::decode(record.payload())?.origin;
-            places
-                .topic(origin)
-                .insert(origin.offset, Some(record.id()));
-        }
-        Ok(places)
-    }
-
-    fn topic(&mut self, origin: Origin) -> &mut ByOffset {
-        self.0.entry(origin.topic_id).or_default()
-    }
 }
 
 impl Restore {
@@ -111,7 +86,7 @@ impl Restore {
         self.checkpoint.has_ids |= entry.id().is_some();
         let input_end = &mut self.checkpoint.input_end;
         *input_end = origin.offset.saturating_add(1).max(*input_end);
-        self.places()?.topic(origin).insert(origin.offset, None);
+        self.places()?.replace(origin, Place::Staged);
         self.scratch.clear();
         self.scratch.extend(origin.encode());
         self.scratch.extend_from_slice(value);
@@ -122,16 +97,16 @@ impl Restore {
     }
 
     fn erase(&mut self, origin: Origin) -> Result<()> {
-        match self.places()?.topic(origin).remove(&origin.offset) {
-            Some(Some(id)) => {
+        match self.places()?.replace(origin, Place::Nowhere) {
+            Place::Cached(id) => {
                 self.batch.cancel(id);
             }
             // It has no id to cancel it by until the batch is written.
-            Some(None) => {
+            Place::Staged => {
                 self.flush()?;
                 self.erase(origin)?;
             }
-            None => {}
+            Place::Nowhere => {}
         }
         Ok(())
     }
@@ -142,7 +117,7 @@ impl Restore {
         self.batch_bytes = 0;
         if let Some(places) = &mut self.places {
             for (origin, id) in self.staged.drain(..).zip(receipt.ids()) {
-                places.topic(origin).insert(origin.offset, Some(id));
+                places.replace(origin, Place::Cached(id));
             }
         }
         Ok(())

@@ -38,13 +38,13 @@ fn a_replacement_needs_the_same_key_whether_or_not_both_come_in_one_round() {
 #[test]
 fn a_cancel_removes_every_record_with_its_id_in_rounds_of_bounded_size() {
     let mut rig = Rig::exactly_once();
-    rig.send((0..6_000).map(|n| named("gone", &n.to_string(), "a")));
+    rig.send((0..21_000).map(|n| named("gone", &n.to_string(), "a")));
     rig.run_for(SECOND_US / 2);
     rig.send([cancel("a"), named("later", "0", "a")]);
     rig.run_for(SECOND_US);
     assert_eq!(rig.values("out"), ["later"]);
-    assert_eq!(rig.status().cancelled, 6_000);
-    assert!(rig.attempts.iter().all(|writes| writes.len() <= 5_001));
+    assert_eq!(rig.status().cancelled, 21_000);
+    assert!(rig.attempts.iter().all(|writes| writes.len() <= 20_001));
 }
 
 #[test]

@@ -49,11 +49,11 @@ fn a_burst_of_input_does_not_hold_up_a_due_record() {
     let mut rig = Rig::exactly_once();
     rig.send([record("first", "out", 0), record("due", "out", SECOND_US)]);
     rig.run_for(SECOND_US - 1);
-    rig.send(vec![record("far", "out", DAY_US); 30_000]);
+    rig.send(vec![record("far", "out", DAY_US); 100_000]);
     rig.now_us += 1;
     rig.step();
     assert_eq!(rig.values("out"), ["first", "due"]);
-    assert!(rig.status().pending <= 5_000);
+    assert!(rig.status().pending <= 20_000);
 }
 
 #[test]
