@@ -10,6 +10,7 @@ use std::{ptr, slice};
 
 use rdkafka::bindings::rd_kafka_admin_op_t as Op;
 use rdkafka::bindings::{self as rd, rd_kafka_AclOperation_t as Acl};
+use rdkafka::client::{Client, ClientContext};
 use rdkafka::consumer::{BaseConsumer, Consumer};
 use rdkafka::error::{IsError, RDKafkaErrorCode as Code};
 
@@ -233,6 +234,13 @@ impl Admin {
             check(rd::rd_kafka_event_error(event)).map(|()| reply)
         }
     }
+}
+
+/// Has a client look a topic up, so that it knows of every partition that is about to be used.
+/// Left to itself it may take a second to do so.
+pub(super) fn introduce<C: ClientContext>(client: &Client<C>, topic: &str) {
+    // If this fails the client does the same, only later.
+    let _ = client.fetch_metadata(Some(topic), Duration::from_secs(1));
 }
 
 /// # Safety

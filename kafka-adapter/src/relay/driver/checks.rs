@@ -3,10 +3,8 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::sync::mpsc::Receiver;
-use std::time::Duration;
 
 use rdkafka::error::RDKafkaErrorCode as Code;
-use rdkafka::producer::Producer;
 
 use super::admin::{Answer, Description, TopicSettings};
 use super::events::{Event, Postbox};
@@ -33,21 +31,11 @@ pub(super) fn serve(
                 .unwrap_or(Err(Code::OperationTimedOut));
             let verdict = judge(topics, &name, answer);
             if matches!(verdict, Verdict::Open(_)) {
-                introduce(outlet, &name);
+                outlet.introduce(&name);
             }
             postbox.post(Event::Topic(name, verdict));
         }
     }
-}
-
-/// Has the producer look a topic up, so that it knows of every partition that is about to be used.
-pub(super) fn introduce(outlet: &Outlet, topic: &str) {
-    let sender = outlet.sender();
-    // If this fails the first write does the same, only later.
-    let _ = sender
-        .producer()
-        .client()
-        .fetch_metadata(Some(topic), Duration::from_secs(1));
 }
 
 fn judge(topics: Topics<'_>, name: &str, answer: Answer<Description>) -> Verdict {

@@ -3,11 +3,14 @@
 
 use std::sync::Arc;
 
-use super::admin::Admin;
+use rdkafka::consumer::Consumer;
+
+use super::admin::{Admin, introduce};
 use super::checks;
 use super::data_dir::{CacheOrder, DataDir};
 use super::events::{Postbox, Worker};
 use super::member::MemberClient;
+use super::reader::ReaderClient;
 use super::settings::Clients;
 use super::surveyor::{Question, Surveyor, find_input_ends};
 use super::topics::Topics;
@@ -29,11 +32,21 @@ pub(super) struct Kit {
     pub clients: Clients,
     pub admin: Admin,
     pub member: Arc<MemberClient>,
+    pub input: Arc<ReaderClient>,
+    pub state: Arc<ReaderClient>,
     pub outlet: Arc<Outlet>,
 }
 
 impl Kit {
-    fn topics(&self) -> Topics<'_> {
+    /// Has the clients look the relay's topics up, before a take-over uses them.
+    pub fn introduce_topics(&self) {
+        let config = &self.config;
+        self.outlet.introduce(&config.state_topic);
+        introduce(self.state.client(), &config.state_topic);
+        introduce(self.input.client(), &config.topic);
+    }
+
+    pub fn topics(&self) -> Topics<'_> {
         Topics {
             admin: &self.admin,
             config: &self.config,
@@ -51,9 +64,7 @@ impl Crew {
         let surveys = Worker::spawn("surveys", postbox, move |orders, postbox| {
             let mut surveyor = Surveyor {
                 topics: kit.topics(),
-                member: &kit.member,
-                reader_settings: &kit.clients.state,
-                outlet: &kit.outlet,
+                kit: &kit,
                 postbox,
                 complained_at: None,
             };

@@ -90,6 +90,8 @@ impl EventLoop {
                 )
             }
         };
+        let input = Reader::new(&clients.input, &config.topic, alarm.clone())?;
+        let state = Reader::new(&clients.state, &config.state_topic, alarm.clone())?;
         let mut rules = Rules::new(&config, fastrand::u64(..));
         clients.describe_writer(&mut rules);
         let clock = Clock::system();
@@ -97,8 +99,6 @@ impl EventLoop {
             machine: Machine::new(rules, clock.now_us()),
             clock,
             events,
-            input: Reader::new(&clients.input, &config.topic, alarm.clone())?,
-            state: Reader::new(&clients.state, &config.state_topic, alarm.clone())?,
             writer,
             on_delivery: config.on_delivery.clone(),
             max_wait: config.max_wait.clamp(Duration::from_millis(1), TICK),
@@ -110,6 +110,8 @@ impl EventLoop {
                 let kit = Kit {
                     admin: Admin::new(&clients.inspector)?,
                     member: member.client.clone(),
+                    input: input.client.clone(),
+                    state: state.client.clone(),
                     config,
                     clients,
                     outlet,
@@ -117,6 +119,8 @@ impl EventLoop {
                 Crew::start(kit, data_dir, &postbox)?
             },
             member,
+            input,
+            state,
             handle,
         })
     }
@@ -237,6 +241,7 @@ impl EventLoop {
     }
 
     fn read_input(&mut self) -> Result<()> {
+        let now_us = self.clock.now_us();
         for _ in 0..READ_RUN {
             if !self.machine.wants_input() {
                 break;
@@ -252,7 +257,7 @@ impl EventLoop {
                         timestamp_ms: record.timestamp().to_millis(),
                         message: Message::trusted(&self.scratch),
                     };
-                    self.machine.handle_input(self.clock.now_us(), &input);
+                    self.machine.handle_input(now_us, &input);
                 }
                 Fetched::OutOfRange => {
                     let partitions = self.input.assigned();

@@ -50,7 +50,7 @@ impl Flight {
         let mut convoy = Convoy::default();
         let send = |convoy: &mut Convoy, tally: &mut Tally| {
             convoy.send(sender, |ticket, sent| {
-                tally.count(ticket - first_ticket, sent)
+                tally.count(ticket - first_ticket, sent);
             });
         };
         self.round.for_each_write(|write| {

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::mem;
+use std::sync::Arc;
 use std::time::Duration;
 
 use rdkafka::Offset;
@@ -15,8 +16,10 @@ use super::offset_list;
 use crate::client::{Context, Settings};
 use crate::{Error, Result};
 
+pub(super) type ReaderClient = BaseConsumer<Context>;
+
 pub(super) struct Reader {
-    client: BaseConsumer<Context>,
+    pub client: Arc<ReaderClient>,
     topic: String,
     assigned: BTreeSet<i32>,
     /// Whether anything has come since the positions were last taken.
@@ -34,10 +37,10 @@ pub(super) enum Fetched<'a> {
 
 impl Reader {
     pub fn new(settings: &Settings, topic: &str, alarm: Alarm) -> Result<Self> {
-        let mut client: BaseConsumer<Context> = settings.create(())?;
+        let mut client: ReaderClient = settings.create(())?;
         client.set_nonempty_callback(move || alarm.ring());
         Ok(Self {
-            client,
+            client: Arc::new(client),
             topic: topic.into(),
             assigned: BTreeSet::new(),
             has_moved: false,

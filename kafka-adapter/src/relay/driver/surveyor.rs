@@ -12,14 +12,13 @@ use rdkafka::consumer::{BaseConsumer, Consumer, ConsumerContext};
 use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode as Code};
 use tracing::{debug, error, warn};
 
-use super::checks::introduce;
+use super::crew::Kit;
 use super::events::{Event, Postbox, next_orders};
 use super::member::MemberClient;
 use super::native::is_drained;
 use super::offset_list;
 use super::topics::{Layout, Topics, Trouble};
-use super::writer::Outlet;
-use crate::client::{Context, Settings};
+use crate::client::Context;
 use crate::relay::Config;
 use crate::relay::format::TopicId;
 use crate::relay::machine::{Extent, Survey, Tenure};
@@ -40,9 +39,7 @@ pub(super) enum Question {
 
 pub(super) struct Surveyor<'a> {
     pub topics: Topics<'a>,
-    pub member: &'a MemberClient,
-    pub reader_settings: &'a Settings,
-    pub outlet: &'a Outlet,
+    pub kit: &'a Kit,
     pub postbox: &'a Postbox,
     pub complained_at: Option<Instant>,
 }
@@ -61,6 +58,8 @@ impl Surveyor<'_> {
             }
         };
         self.postbox.post(Event::Prepared);
+        // Their connections come up while the group is being joined.
+        self.kit.introduce_topics();
         let mut open = BTreeMap::new();
         while let Some(orders) = next_orders(orders, if open.is_empty() { WATCH } else { RETRY }) {
             for order in orders {
@@ -107,7 +106,7 @@ impl Surveyor<'_> {
     fn answer(&self, open: &mut BTreeMap<i32, Question>, layout: &Layout) {
         let config = self.topics.config;
         if !open.is_empty() {
-            introduce(self.outlet, &config.state_topic);
+            self.kit.introduce_topics();
         }
         open.retain(|partition, question| {
             let answer = match *question {
@@ -117,6 +116,7 @@ impl Surveyor<'_> {
                 }
                 Question::InputEnd(tenure) => {
                     let ends = self
+                        .kit
                         .member
                         .fetch_watermarks(&config.topic, *partition, TIMEOUT);
                     ends.map(|(_, end)| Event::InputEnd(tenure, end))
@@ -137,7 +137,7 @@ impl Surveyor<'_> {
         }
         let config = self.topics.config;
         // The member reads committed data only, so this waits for any open transaction.
-        let committed = committed(self.member, &config.topic, partition..partition + 1)?;
+        let committed = committed(&self.kit.member, &config.topic, partition..partition + 1)?;
         Ok(Survey {
             committed: committed.first().copied(),
             input: self.extent(&config.topic, layout.input.id, partition)?,
@@ -162,8 +162,8 @@ impl Surveyor<'_> {
     fn check_group(&self, layout: &Layout) -> Result<(), Trouble> {
         let (config, old_group) = (self.topics.config, Config::DEFAULT_GROUP_ID);
         let partitions = 0..layout.input.partitions.len() as i32;
-        let was_denied = &self.member.context().state.was_denied;
-        match committed(self.member, &config.topic, partitions.clone()) {
+        let was_denied = &self.kit.member.context().state.was_denied;
+        match committed(&self.kit.member, &config.topic, partitions.clone()) {
             Err(cause) if is_denial(&cause) || was_denied.load(Ordering::Relaxed) => {
                 let (operation, resource) = ("Read", format!("the group {:?}", config.group_id));
                 return Err(Error::Permission {
@@ -196,7 +196,7 @@ impl Surveyor<'_> {
 
     /// Whether another group has offsets on the input. One that the relay may not see has none.
     fn has_offsets(&self, group: &str, partitions: Range<i32>) -> Result<bool, Trouble> {
-        let settings = self.reader_settings.clone().set("group.id", group);
+        let settings = self.kit.clients.state.clone().set("group.id", group);
         let consumer: BaseConsumer<Context> = settings.create(())?;
         Context::sign_in(consumer.client())?;
         // A new client may need several timeouts to sign in and find the coordinator.

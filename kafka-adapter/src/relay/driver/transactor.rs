@@ -9,7 +9,6 @@ use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode as Code};
 use rdkafka::producer::Producer;
 use tracing::{info, warn};
 
-use super::checks::introduce;
 use super::events::next_orders;
 use super::flight::Flight;
 use super::member::Fence;
@@ -76,7 +75,7 @@ impl Transactor {
     /// One try. librdkafka carries on in the background, and the next try picks that up.
     fn initialize(&mut self) -> Result<()> {
         // With no connection up, librdkafka waits half a second before it seeks the coordinator.
-        introduce(&self.outlet, &self.input_topic);
+        self.outlet.introduce(&self.input_topic);
         let Err(cause) = self.sender.producer().init_transactions(TICK) else {
             self.is_initialized = true;
             return Ok(());

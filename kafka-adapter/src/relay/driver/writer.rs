@@ -8,6 +8,7 @@ use rdkafka::producer::Producer;
 use tourbillon::Alarm;
 use tracing::warn;
 
+use super::admin::introduce;
 use super::events::{Event, Postbox, Worker};
 use super::flight::Flight;
 use super::member::Fence;
@@ -36,6 +37,10 @@ impl Outlet {
 
     pub fn sender(&self) -> Arc<Sender> {
         self.sender.lock().clone()
+    }
+
+    pub fn introduce(&self, topic: &str) {
+        introduce(self.sender().producer().client(), topic);
     }
 
     pub fn replace(&self) -> Result<Arc<Sender>> {

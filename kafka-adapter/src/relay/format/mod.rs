@@ -110,7 +110,7 @@ impl<'a> Entry<'a> {
         Arc::from(&scratch[..])
     }
 
-    /// Reads what [`encode`](Self::encode) returned.
+    /// Reads what [`encode`](Self::encode) returned. Its message was checked on the way in.
     pub fn decode(bytes: &'a [u8]) -> Result<Self> {
         let parts = bytes.split_at_checked(Origin::BYTES);
         parts
@@ -152,7 +152,7 @@ impl<'a> Entry<'a> {
             deadline_us,
             stamp_us,
             task,
-            message: Message::decode(value).ok()?,
+            message: Message::trusted(value),
         })
     }
 }
@@ -172,7 +172,9 @@ impl<'a> StateRecord<'a> {
     /// lose a record.
     pub fn decode(key: Option<&[u8]>, value: Option<&'a [u8]>) -> Option<Self> {
         match (key.and_then(Origin::decode), value) {
-            (Some(origin), Some(value)) => Entry::from_value(origin, value).map(Self::Pending),
+            (Some(origin), Some(value)) => Entry::from_value(origin, value)
+                .filter(|entry| Message::decode(entry.message.encoded()).is_ok())
+                .map(Self::Pending),
             (Some(origin), None) => Some(Self::Gone(origin)),
             (None, Some(value)) if key == Some(PROGRESS_KEY) => {
                 Progress::decode(value).map(Self::Progress)
