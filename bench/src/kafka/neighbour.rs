@@ -19,7 +19,7 @@ const WAITING_PARTITIONS: i32 = 6;
 pub fn run(suite: &mut Suite, cluster: &Cluster) -> Result<()> {
     let records = suite.size(1_000_000, 20_000);
     let waiting = Shape::new(WAITING_PARTITIONS, 100, records).full_topic(cluster)?;
-    let count = suite.size(4 * RATE, RATE / 4);
+    let count = suite.size(3 * RATE, RATE / 4);
     let figures = interleave(suite.rounds(), &[false, true], |&has_neighbour| {
         let topic = cluster.topic("prompt", 1)?;
         let (mut builder, mut partitions) = (member(cluster).route(Route::new(&*topic)), 1);

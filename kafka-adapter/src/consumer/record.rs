@@ -208,9 +208,14 @@ impl Fetch {
 
     /// Empties it into a copy that has no spare capacity.
     pub fn take(&mut self) -> Self {
+        // A buffer that grew for one large record is not worth keeping, nor copying.
+        if self.bytes.capacity() > 4 * Self::FULL_BYTES {
+            self.bytes.shrink_to_fit();
+            self.entries.shrink_to_fit();
+            return std::mem::take(self);
+        }
         let exact = self.clone();
         self.bytes.clear();
-        self.bytes.shrink_to(2 * Self::FULL_BYTES);
         self.entries.clear();
         exact
     }

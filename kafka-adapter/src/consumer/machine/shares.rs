@@ -15,8 +15,12 @@ use super::lane::LaneId;
 use super::{Now, Rules};
 use crate::rate_limiter::RateLimiter;
 
-/// The longest that a route keeps its turn without using it.
+/// The longest that a route keeps its turn while its handlers are at work.
 pub(super) const GRACE_US: u64 = 250_000;
+
+/// The same while its backlog is being fetched. That fetch queues behind those of all other
+/// partitions, and behind what librdkafka holds of them.
+pub(super) const FETCH_GRACE_US: u64 = 2_000_000;
 
 const STRIDE_AT_WEIGHT_ONE: u128 = 1 << 48;
 
@@ -201,12 +205,11 @@ impl Share {
             .get(&lane)
             .is_none_or(|&(known, _)| known != awaiting)
         {
-            let since_us = match awaiting {
-                Awaiting::Fetch => now.steady_us,
-                Awaiting::Handler { since_us } => since_us,
+            let until_us = match awaiting {
+                Awaiting::Fetch => now.steady_us.saturating_add(FETCH_GRACE_US),
+                Awaiting::Handler { since_us } => since_us.saturating_add(GRACE_US),
             };
-            self.expected
-                .insert(lane, (awaiting, since_us.saturating_add(GRACE_US)));
+            self.expected.insert(lane, (awaiting, until_us));
         }
     }
 

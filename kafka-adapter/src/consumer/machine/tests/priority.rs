@@ -137,9 +137,9 @@ fn a_route_between_two_fetches_keeps_its_turn_but_not_for_long() {
     assert_near(by_route(&rig.handle(|_| Ok(()))), [900, 100], 25);
     assert_eq!(
         rig.machine.next_handout_in_us(rig.now),
-        Some(shares::GRACE_US)
+        Some(shares::FETCH_GRACE_US)
     );
-    rig.pass(shares::GRACE_US);
+    rig.pass(shares::FETCH_GRACE_US);
     assert_eq!(next_batch(&mut rig), [0, 500]);
 }
 
@@ -166,7 +166,7 @@ fn a_rate_limit_holds_and_leaves_the_rest_to_others() {
         rules.routes[0].rate_limit = NonZeroU32::new(100);
     });
     assert_eq!(by_route(&rig.handle(|_| Ok(()))), [1, 1000]);
-    rig.pass(shares::GRACE_US);
+    rig.pass(shares::FETCH_GRACE_US);
     rig.handle_all();
     for _ in 0..100 {
         assert_eq!(rig.machine.next_handout_in_us(rig.now), Some(10 * MS));
