@@ -48,7 +48,7 @@ impl ProducerBuilder {
     }
 
     /// The most bytes of one topic that are held in memory, awaiting the broker's answer. They
-    /// are also the most that a crash can duplicate. Default: 2 MiB.
+    /// are also the most that a crash can duplicate. Default: 8 MiB.
     pub fn max_in_flight_bytes(self, bytes: usize) -> Self {
         Self {
             max_in_flight_bytes: bytes,

@@ -51,6 +51,8 @@ struct Round {
     channel: Channel,
     /// Nothing more is sent until everything is answered.
     closed: bool,
+    /// Set from when the window fills until half of it is free.
+    is_full: bool,
 }
 
 impl Lane {
@@ -75,7 +77,9 @@ impl Lane {
         self.paused_until_us = self
             .paused_until_us
             .min(now_us.saturating_add(LONGEST_PAUSE_US));
-        if self.round.closed || now_us < self.paused_until_us {
+        // Refilling after every answer would shrink each partition's batches to a few records.
+        self.round.is_full &= self.flight_bytes > self.window.proven_bytes() / 2;
+        if self.round.closed || self.round.is_full || now_us < self.paused_until_us {
             return None;
         }
         self.paused_until_us = 0;
@@ -97,6 +101,7 @@ impl Lane {
         let fits = self.flight_bytes + shape.bytes <= allowance_bytes;
         self.round.closed |=
             self.window.is_suspect(shape) || (!fits && self.window.can_grow_by(shape.bytes));
+        self.round.is_full = !fits;
         fits && !self.round.closed
     }
 

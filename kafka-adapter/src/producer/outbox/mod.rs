@@ -37,7 +37,7 @@ use crate::rate_limiter::RateLimiter;
 
 /// Once all topics together have this many windows in flight, each gets [`CROWDED_BYTES`]. That
 /// bounds memory when many are stuck, and still leaves the others a way through.
-const CROWDED_WINDOWS: usize = 16;
+const CROWDED_WINDOWS: usize = 8;
 const CROWDED_BYTES: usize = 16 << 10;
 
 /// A rate limit is served in steps no shorter than this, rather than a wake-up per record.
@@ -55,7 +55,7 @@ pub struct OutboxLimits {
 impl Default for OutboxLimits {
     fn default() -> Self {
         Self {
-            max_in_flight_bytes: 2 << 20,
+            max_in_flight_bytes: 8 << 20,
             max_rate: None,
         }
     }

@@ -252,6 +252,25 @@ fn stuck_topics_hold_a_bounded_number_of_bytes_and_block_no_other() {
 }
 
 #[test]
+fn a_full_window_is_refilled_only_once_half_of_it_is_free() {
+    let mut rig = Rig::new(OutboxLimits {
+        max_in_flight_bytes: 10_000,
+        max_rate: None,
+    });
+    rig.send("a", 0..500);
+    rig.run(0, accept);
+    rig.send("a", 500..1_000);
+    rig.poll();
+    let flight = rig.in_flight.remove("a").unwrap();
+    let answers_until_refill = flight.iter().position(|(ticket, _)| {
+        rig.outbox.handle_report(*ticket, Ok(()));
+        rig.poll();
+        !rig.in_flight.is_empty()
+    });
+    assert!(answers_until_refill.unwrap().abs_diff(flight.len() / 2) <= 1);
+}
+
+#[test]
 fn only_the_culprit_of_a_refused_batch_is_set_aside_and_that_survives_a_restart() {
     let mut rig = rig();
     let ids = rig.send("a", 0..500);
