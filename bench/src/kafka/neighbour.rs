@@ -9,7 +9,7 @@ use tourbillon_kafka::{Consumer, Route};
 use super::shape::Shape;
 use super::{consume, member, wait_to_own, writer};
 use crate::clock::now_us;
-use crate::cluster::Cluster;
+use crate::cluster::{Cluster, TIMEOUT, wait_until};
 use crate::frame::{Goal, Lags, Row, Suite, Unit, interleave};
 use crate::relay::writer::Stamp;
 
@@ -29,6 +29,11 @@ pub fn run(suite: &mut Suite, cluster: &Cluster) -> Result<()> {
         }
         let consumer = builder.build()?;
         wait_to_own(&consumer, partitions)?;
+        // A quick run's backlog fits in the look-ahead.
+        let paused = suite.size(partitions - 1, 0);
+        wait_until("the look-ahead to fill", TIMEOUT, || {
+            Ok(consumer.handle().stats().paused >= paused)
+        })?;
         let lags = measure(cluster, &consumer, &topic, count)?;
         let held_bytes = consumer.handle().stats().look_ahead_bytes;
         Ok([lags.at_ns(0.5), lags.at_ns(0.99), held_bytes as u64].map(|figure| figure as f64))

@@ -110,13 +110,15 @@ impl Shared {
         self.receiver_alarm.ring();
     }
 
-    /// The driver's next action, or how long it may sleep.
-    pub fn next_action(&self) -> Result<Action, Duration> {
+    /// The driver's next action, or how long it may sleep, up to `longest`. Nobody wakes it for
+    /// work that is due after that, which spares a receiver the system call.
+    pub fn next_action(&self, longest: Duration) -> Result<Action, Duration> {
         let mut core = self.core.lock();
         let now = self.now();
         core.driver_wake_us = 0;
         core.machine.poll_action(now).ok_or_else(|| {
             let wait_us = core.machine.next_action_in_us(now).unwrap_or(u64::MAX);
+            let wait_us = wait_us.min(longest.as_micros() as u64);
             core.driver_wake_us = now.steady_us.saturating_add(wait_us);
             Duration::from_micros(wait_us)
         })

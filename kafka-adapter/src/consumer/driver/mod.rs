@@ -181,7 +181,7 @@ impl Driver {
     /// Continues with how long the machine can wait, or breaks when it has closed.
     fn carry_out_actions(&mut self) -> ControlFlow<usize, Duration> {
         loop {
-            match self.shared.next_action() {
+            match self.shared.next_action(SURVEY_EVERY) {
                 Ok(action) => self.carry_out(action)?,
                 Err(wait) => return ControlFlow::Continue(wait),
             }
