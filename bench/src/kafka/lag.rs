@@ -29,7 +29,7 @@ pub struct Load {
 type Reader = Box<dyn FnOnce() -> Result<Lags> + Send>;
 
 pub fn run(suite: &mut Suite, cluster: &Cluster) -> Result<()> {
-    for (rate, seconds) in [(10, 40), (10_000, 10)] {
+    for (rate, seconds) in [(10, 30), (10_000, 5)] {
         suite.case(&format!("lag/{rate}"), |suite| {
             let load = Load {
                 delay: Duration::from_secs(suite.size(10, 1)),

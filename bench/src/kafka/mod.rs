@@ -43,6 +43,8 @@ pub fn run(suite: &mut Suite, args: &ClusterArgs) -> Result<()> {
         suite.case(&format!("{case}/consume"), |suite| {
             throughput::run(suite, &cluster, name, shape)
         })?;
+        // Writing is the slower direction.
+        shape.records /= 2;
         suite.case(&format!("{case}/produce"), |suite| {
             producing::run(suite, &cluster, name, shape)
         })?;
