@@ -7,6 +7,7 @@
 
 mod cluster;
 
+use std::thread;
 use std::time::Duration;
 
 use cluster::{Cluster, Result};
@@ -26,6 +27,9 @@ fn main() -> Result {
         .route(Route::new(TOPICS[2]).weight(1))
         .max_poll_records(1000)
         .build()?;
+
+    // The consumer looks ahead meanwhile, so that the first batches are full too.
+    thread::sleep(Duration::from_secs(6));
 
     println!("urgent normal   bulk");
     while consumer.handle().stats().handled < 9000 {
