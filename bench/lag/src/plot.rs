@@ -25,6 +25,8 @@ const COLOURS: [RGBColor; 7] = [
 /// A logarithmic axis has no zero, so shorter lags are drawn at this one.
 const SHORTEST_NS: f64 = 100.0;
 const POINTS_PER_NINE: u32 = 20;
+/// Longer labels would run into each other.
+const MOST_NINES: u32 = 6;
 
 /// Named curves of lag, on logarithmic axes.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -51,7 +53,8 @@ struct Curve {
 }
 
 impl Plot {
-    /// Lag by percentile. Each curve goes as far into the tail as its count supports.
+    /// Lag by percentile. Each curve goes as far into the tail as its count supports, up
+    /// to 99.9999%.
     pub fn percentiles(
         title: impl Into<String>,
         curves: impl IntoIterator<Item = (impl Into<String>, Lags)>,
@@ -105,17 +108,17 @@ impl Plot {
         // Headroom, where the legend hides no curve.
         up.end += (up.end - up.start) * 0.06 * self.curves.len() as f64;
         let mut chart = ChartBuilder::on(&area)
-            .caption(&self.title, (FONT, 21))
+            .caption(&self.title, (FONT, 24))
             .margin(14)
             .margin_right(40)
-            .x_label_area_size(44)
-            .y_label_area_size(76)
+            .x_label_area_size(48)
+            .y_label_area_size(84)
             .build_cartesian_2d(Powers(across.into()), Powers(up.into()))?;
         chart
             .configure_mesh()
             .bold_line_style(BLACK.mix(0.12))
             .light_line_style(TRANSPARENT)
-            .label_style((FONT, 16))
+            .label_style((FONT, 18))
             .x_desc(self.across.name())
             .y_desc("extra lag")
             .x_label_formatter(&|&power| self.across.label(power))
@@ -131,7 +134,7 @@ impl Plot {
         chart
             .configure_series_labels()
             .position(SeriesLabelPosition::UpperLeft)
-            .label_font((FONT, 16))
+            .label_font((FONT, 18))
             .background_style(WHITE.mix(0.85))
             .draw()?;
         Ok(area.present()?)
@@ -165,7 +168,7 @@ impl Curve {
 }
 
 fn tail(lags: &Lags) -> Vec<(f64, f64)> {
-    (0..)
+    (0..=MOST_NINES * POINTS_PER_NINE)
         .map(|step| 10_f64.powf(f64::from(step) / f64::from(POINTS_PER_NINE)))
         .take_while(|&one_in| one_in <= lags.count() as f64)
         .map(|one_in| (one_in, lags.at_ns(1.0 - 1.0 / one_in) as f64))

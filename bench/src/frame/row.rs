@@ -183,7 +183,10 @@ impl Row {
 }
 
 fn times_text(times: f64) -> String {
-    format!("{}×", format_count(times))
+    match times {
+        100.0.. => format!("{times:.0}×"),
+        _ => format!("{}×", format_count(times)),
+    }
 }
 
 #[cfg(test)]
