@@ -6,8 +6,12 @@ use std::{iter, mem};
 
 use crate::prefetch::prefetch;
 
-/// A bucket of this many timers cascades. It bounds the work of any one call.
-pub(super) const CROWDED: usize = 16_384;
+/// A bucket of this many timers cascades, unless the wheel is [large](crowd). With small values,
+/// it can be sorted within a 1 MiB cache.
+pub(super) const CROWDED: usize = 24_576;
+
+/// A bucket of this many timers cascades in any wheel. It bounds the work of any one call.
+pub(super) const FULL: usize = 65_536;
 
 /// A sweep stops at the first chunk boundary after this many timers.
 const SWEEP_PIECE: usize = 4_096;
@@ -75,8 +79,8 @@ impl<T> Bucket<T> {
     }
 
     #[inline]
-    pub fn has_room_for(&self, deadline_us: u64) -> bool {
-        self.len() < CROWDED || (self.is_one_instant() && self.earliest_us == deadline_us)
+    pub fn has_room_for(&self, deadline_us: u64, crowd: usize) -> bool {
+        self.len() < crowd || (self.is_one_instant() && self.earliest_us == deadline_us)
     }
 
     /// Adds a timer if that needs no new chunk and it is sure to belong here, in a slot of
@@ -104,8 +108,9 @@ impl<T> Bucket<T> {
 
     #[inline]
     fn can_stretch_to(&self, deadline_us: u64, shift: u32) -> bool {
-        (deadline_us ^ self.earliest_us).unbounded_shr(shift) == 0
-            && (1..CROWDED).contains(&self.len())
+        // A bucket of one instant may be of any size, and an empty one does not know its slot.
+        self.earliest_us < self.latest_us
+            && (deadline_us ^ self.earliest_us).unbounded_shr(shift) == 0
     }
 
     #[inline]
@@ -169,7 +174,11 @@ impl<T> Bucket<T> {
         self.seal_tail();
         let first = first.min(self.sealed.len());
         let (mut end, mut visited, mut kept) = (first, 0, 0);
-        while let Some(chunk) = self.sealed.get_mut(end).filter(|_| visited < SWEEP_PIECE) {
+        while end < self.sealed.len() && visited < SWEEP_PIECE {
+            if let Some(next) = self.sealed.get(end + 1) {
+                prefetch_start(next);
+            }
+            let chunk = &mut self.sealed[end];
             visited += chunk.len();
             retain(chunk, &keep);
             kept += chunk.len();
@@ -218,6 +227,13 @@ impl<T> Bucket<T> {
     }
 }
 
+/// How many timers crowd a bucket. It grows with the wheel, because inserts slow down once they go
+/// to more buckets than the processor's cache holds the ends of.
+#[inline]
+pub(super) fn crowd(pending: usize) -> usize {
+    (pending / 256).clamp(CROWDED, FULL)
+}
+
 /// Adds a timer to a chunk that has room for it.
 #[inline]
 pub(super) fn append<T>(chunk: &mut Chunk<T>, timer: Timer<T>) {
@@ -238,10 +254,14 @@ fn chunk_capacity(bucket_len: usize) -> usize {
 /// `Vec::retain` without a branch on `keep`, which cancellations make unpredictable.
 fn retain<T>(chunk: &mut Chunk<T>, keep: impl Fn(&Timer<T>) -> bool) {
     let mut kept = 0;
-    for index in 0..chunk.len() {
-        let is_kept = keep(&chunk[index]);
-        chunk.swap(kept, index);
-        kept += usize::from(is_kept);
+    for start in (0..chunk.len()).step_by(64) {
+        let group = chunk[start..].iter().take(64).enumerate();
+        let mut wanted = group.fold(0u64, |bits, (i, t)| bits | u64::from(keep(t)) << i);
+        while wanted != 0 {
+            chunk.swap(kept, start + wanted.trailing_zeros() as usize);
+            kept += 1;
+            wanted &= wanted - 1;
+        }
     }
     chunk.truncate(kept);
 }
@@ -251,10 +271,15 @@ fn read_ahead<T, C: AsRef<[Timer<T>]>>(chunks: impl Iterator<Item = C>) -> impl 
     let mut chunks = chunks.peekable();
     iter::from_fn(move || {
         let chunk = chunks.next();
-        let next = chunks.peek().map_or(&[][..], AsRef::as_ref);
-        for offset in (0..size_of_val(next).min(READ_AHEAD_BYTES)).step_by(CACHE_LINE_BYTES) {
-            prefetch(next.as_ptr().wrapping_byte_add(offset));
+        if let Some(next) = chunks.peek() {
+            prefetch_start(next.as_ref());
         }
         chunk
     })
+}
+
+fn prefetch_start<T>(chunk: &[Timer<T>]) {
+    for offset in (0..size_of_val(chunk).min(READ_AHEAD_BYTES)).step_by(CACHE_LINE_BYTES) {
+        prefetch(chunk.as_ptr().wrapping_byte_add(offset));
+    }
 }

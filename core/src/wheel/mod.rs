@@ -16,7 +16,7 @@
 //!
 //! # A worked example
 //!
-//! Suppose that four timers crowd a bucket. (It really takes 16,384.)
+//! Suppose that four timers crowd a bucket. (It really takes 24,576 or more.)
 //!
 //! 1. 0x7142, 0x7107, 0x7140 and 0x7101 arrive. The wheel is one bucket, and they are appended.
 //! 2. 0x71c8 finds that bucket crowded. The five agree down to 0x71, so the bucket *cascades*
@@ -34,6 +34,7 @@
 mod bucket;
 mod front;
 mod pending;
+mod place;
 mod slot;
 mod sort;
 mod sweep;
@@ -150,7 +151,7 @@ impl<T> Wheel<T> {
             self.insert_in_front(timer);
         } else {
             self.root_earliest_us = self.root_earliest_us.min(deadline_us);
-            self.root.push(timer);
+            self.root.push(timer, self.pending.len());
         }
         TimerKey(arrival.get())
     }
@@ -168,6 +169,7 @@ impl<T> Wheel<T> {
     /// ```
     #[inline]
     pub fn cancel(&mut self, key: TimerKey) -> bool {
+        self.front.settle(&mut self.pending);
         let was_pending = self.pending.cancel(key.0);
         if was_pending {
             self.dead += 1;
@@ -178,7 +180,7 @@ impl<T> Wheel<T> {
 
     /// Takes the first timer that is due at `now_us`, with its deadline. `None` means none is due.
     ///
-    /// The work in one call does not grow with the number of pending timers. It does include
+    /// The work in one call has a bound, however many timers are pending. Beyond it comes only
     /// dropping the cancelled values that are due ahead of the answer.
     ///
     /// ```
@@ -194,7 +196,7 @@ impl<T> Wheel<T> {
             self.find_first(now_us);
         }
         let timer = self.front.take_first_if(|t| t.deadline_us <= now_us)?;
-        self.pending.fire(timer.arrival);
+        self.pending.fire();
         self.reclaim();
         Some((timer.deadline_us, timer.value))
     }
@@ -244,7 +246,7 @@ impl<T> Wheel<T> {
 
     #[inline(never)]
     fn insert_in_front(&mut self, timer: Timer<T>) {
-        self.front.insert(timer);
+        self.front.insert(timer, &mut self.pending);
         if self.front.is_overrun() {
             self.front.narrow();
             self.dissolve_front();
@@ -277,20 +279,21 @@ impl<T> Wheel<T> {
             self.dead -= bucket.retain(|timer| self.pending.has(timer.arrival));
         }
         let others_us = (!self.root.is_empty()).then_some(self.root_earliest_us);
-        self.front.fill(bucket, others_us);
+        self.front.fill(bucket, others_us, &mut self.pending);
     }
 
     /// Puts the front's timers back under the root, and frees its buffers.
     fn dissolve_front(&mut self) {
-        let mut timers = self.front.take_all();
+        let mut timers = self.front.take_all(&mut self.pending);
         let Some(last_us) = timers.last().map(|timer| timer.deadline_us) else {
             return;
         };
         // Only the last deadline can be shared with timers under the root, which arrived later.
         let last = timers.split_off(timers.partition_point(|timer| timer.deadline_us < last_us));
-        self.root.bucket_for(last_us).prepend(last_us, last);
+        let bucket = self.root.bucket_for(last_us, self.pending.len());
+        bucket.prepend(last_us, last);
         for timer in timers {
-            self.root.push(timer);
+            self.root.push(timer, self.pending.len());
         }
         self.root_earliest_us = self.root.earliest_us();
     }

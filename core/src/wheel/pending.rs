@@ -1,13 +1,14 @@
 //! Which timers are pending: one bit for each, by number of arrival.
 
 use std::collections::{BTreeMap, VecDeque};
-use std::mem;
 use std::num::NonZeroU64;
+
+use crate::prefetch::prefetch;
 
 const PAGE_BITS: u64 = 4_096;
 
-/// The bits of fired timers are cleared this many at a time, so that their cache misses overlap.
-const FIRED_BATCH: usize = 128;
+/// This many pages stay in the cache without being prefetched.
+const CACHED_PAGES: usize = 512;
 
 /// The window may be this many times as long as there are pages. That is an eighth of their size.
 const WINDOW_SLACK: usize = 8;
@@ -24,8 +25,6 @@ pub(super) struct Pending {
     /// Older pages, which would otherwise stretch the window without end.
     stragglers: BTreeMap<u64, Page>,
     pages: usize,
-    /// Timers that have fired, and whose bits are still set.
-    fired: Vec<NonZeroU64>,
     next_arrival: NonZeroU64,
     len: usize,
 }
@@ -37,7 +36,6 @@ impl Pending {
             window_start: 1,
             stragglers: BTreeMap::new(),
             pages: 0,
-            fired: Vec::new(),
             next_arrival: const { NonZeroU64::new(PAGE_BITS).unwrap() },
             len: 0,
         }
@@ -71,51 +69,51 @@ impl Pending {
         page.is_some_and(|page| page[word] & bit != 0)
     }
 
-    /// Removes a timer that is known to be pending.
+    /// Counts a pending timer out. Its bit must be [cleared](Self::clear) before the next cancel.
     #[inline]
-    pub fn fire(&mut self, arrival: NonZeroU64) {
+    pub fn fire(&mut self) {
         self.len -= 1;
-        self.fired.push(arrival);
-        if self.fired.len() == FIRED_BATCH {
-            self.clear_fired();
-        }
     }
 
     /// Removes a timer, and says whether it was pending.
     #[inline]
     pub fn cancel(&mut self, arrival: u64) -> bool {
-        if !self.fired.is_empty() {
-            self.clear_fired();
-        }
         let was_pending = arrival < self.next_arrival.get() && self.clear(arrival);
         self.len -= usize::from(was_pending);
         was_pending
     }
 
-    #[inline(never)]
-    fn clear_fired(&mut self) {
-        let mut fired = mem::take(&mut self.fired);
-        for arrival in fired.drain(..) {
-            self.clear(arrival.get());
-        }
-        self.fired = fired;
-    }
-
     /// Clears a bit, and says whether it was set.
     #[inline]
-    fn clear(&mut self, arrival: u64) -> bool {
+    pub fn clear(&mut self, arrival: u64) -> bool {
         let (number, word, bit) = locate(arrival);
         let page = match self.window.get_mut(self.window_index(number)) {
             Some(page) => page.as_mut(),
-            None => self.stragglers.get_mut(&number),
+            None => self.straggler(number),
         };
         let Some(page) = page else { return false };
-        let was_set = page[word] & bit != 0;
-        page[word] &= !bit;
-        if page[word] == 0 && page.iter().rev().all(|&word| word == 0) {
+        let before = page[word];
+        page[word] = before & !bit;
+        if before == bit && is_blank(page) {
             self.close_page(number);
         }
-        was_set
+        before & bit != 0
+    }
+
+    /// Asks for a bit that is about to be cleared.
+    #[inline]
+    pub fn prefetch(&self, arrival: u64) {
+        let (number, word, _) = locate(arrival);
+        if self.pages > CACHED_PAGES
+            && let Some(Some(page)) = self.window.get(self.window_index(number))
+        {
+            prefetch(&raw const page[word]);
+        }
+    }
+
+    #[cold]
+    fn straggler(&mut self, number: u64) -> Option<&mut Page> {
+        self.stragglers.get_mut(&number)
     }
 
     /// Where a page is in the window. One before the window gets an index far past its end.
@@ -148,6 +146,11 @@ impl Pending {
             self.window.shrink_to(2 * longest);
         }
     }
+}
+
+#[inline(never)]
+fn is_blank(page: &Page) -> bool {
+    page.iter().rev().all(|&word| word == 0)
 }
 
 /// The page, the word in it and the bit in that.

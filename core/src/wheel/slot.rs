@@ -2,7 +2,7 @@
 
 use std::mem;
 
-use super::bucket::{Bucket, Timer, append};
+use super::bucket::{Bucket, Timer, append, crowd};
 use super::sweep::Cursor;
 
 const DIGIT_BITS: u32 = 4;
@@ -78,9 +78,9 @@ impl<T> Slot<T> {
         }
     }
 
-    /// Adds a timer behind those that share its deadline.
+    /// Adds a timer behind those that share its deadline, in a wheel of `pending` timers.
     #[inline]
-    pub fn push(&mut self, timer: Timer<T>) {
+    pub fn push(&mut self, timer: Timer<T>, pending: usize) {
         // Follow the digits without checking each dial's range: the bucket at the end knows
         // whether the deadline is one of its own.
         let (mut slot, mut shift) = (&mut *self, u64::BITS);
@@ -94,21 +94,21 @@ impl<T> Slot<T> {
             }
         };
         if let Err(timer) = refused {
-            self.push_with_care(timer);
+            self.push_with_care(timer, pending);
         }
     }
 
     #[inline(never)]
-    fn push_with_care(&mut self, timer: Timer<T>) {
-        self.bucket_for(timer.deadline_us).push(timer);
+    fn push_with_care(&mut self, timer: Timer<T>, pending: usize) {
+        self.bucket_for(timer.deadline_us, pending).push(timer);
     }
 
     /// The bucket that a deadline belongs in, with room for it.
     #[inline]
-    pub fn bucket_for(&mut self, deadline_us: u64) -> &mut Bucket<T> {
+    pub fn bucket_for(&mut self, deadline_us: u64, pending: usize) -> &mut Bucket<T> {
         let mut slot = self;
         loop {
-            if !slot.has_room_for(deadline_us) {
+            if !slot.has_room_for(deadline_us, crowd(pending)) {
                 slot.make_room_for(deadline_us);
                 continue;
             }
@@ -122,8 +122,8 @@ impl<T> Slot<T> {
     /// Takes out the first timers: a bucket of at most `limit`, or a chunk of a single instant.
     pub fn take_first(&mut self, limit: usize) -> Bucket<T> {
         match self {
-            Self::Bucket(bucket) if bucket.len() <= limit => mem::take(bucket),
             Self::Bucket(bucket) if bucket.is_one_instant() => bucket.split_off_first_chunk(),
+            Self::Bucket(bucket) if bucket.len() <= limit => mem::take(bucket),
             Self::Bucket(bucket) => {
                 *self = Self::cascade(mem::take(bucket));
                 self.take_first(limit)
@@ -171,9 +171,9 @@ impl<T> Slot<T> {
     }
 
     #[inline]
-    fn has_room_for(&self, deadline_us: u64) -> bool {
+    fn has_room_for(&self, deadline_us: u64, crowd: usize) -> bool {
         match self {
-            Self::Bucket(bucket) => bucket.has_room_for(deadline_us),
+            Self::Bucket(bucket) => bucket.has_room_for(deadline_us, crowd),
             Self::Dial(dial) => dial.scale.index(deadline_us).is_some(),
         }
     }
@@ -245,7 +245,10 @@ impl<T> Slot<T> {
 
 #[cfg(test)]
 mod tests {
+    use std::num::NonZeroU64;
+
     use super::*;
+    use crate::wheel::bucket::{CROWDED, FULL};
 
     #[test]
     fn a_scale_is_that_of_the_highest_digit_that_differs() {
@@ -254,6 +257,24 @@ mod tests {
         assert_eq!(indexes, [None, Some(0), Some(0xc), Some(0xf), None]);
         let before = [0, 0x710f, 0x7110, u64::MAX].map(|us| scale.slots_before(us));
         assert_eq!(before, [0, 0, 1, 16]);
+    }
+
+    #[test]
+    fn a_bucket_is_crowded_later_in_a_large_wheel_but_never_past_full() {
+        for (pending, limit) in [(0, CROWDED), (usize::MAX, FULL)] {
+            let (mut slot, mut pushed) = (Slot::default(), 0);
+            while matches!(slot, Slot::Bucket(_)) {
+                pushed += 1;
+                let timer = Timer {
+                    deadline_us: pushed as u64,
+                    arrival: NonZeroU64::MIN,
+                    value: (),
+                };
+                slot.push(timer, pending);
+            }
+            // A bucket is weighed only when it needs a new chunk.
+            assert!((limit..limit + limit / 16).contains(&pushed), "{pushed}");
+        }
     }
 
     #[test]

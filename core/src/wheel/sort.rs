@@ -4,82 +4,78 @@ use std::ops::RangeInclusive;
 
 /// Below this many items, setting up the counts costs more than comparing.
 const FEW: usize = 16;
-const MAX_DIGIT_BITS: u32 = 9;
-
-type Counts = [u32; 1 << MAX_DIGIT_BITS];
+/// Ranks have this many more bits than indexes, so that few items share one.
+const SPARE_RANK_BITS: u32 = 6;
+const MAX_DIGIT_BITS: u32 = 11;
 
 /// Sets `order` to the indexes of `items`, by key and then by index. All keys lie within `bounds`.
 ///
-/// Each item becomes one word: its *rank*, which is the top two digits of its key, above its
-/// index. Two counting passes sort the words. Ranks far outnumber items, so few items share one,
-/// and only those are compared.
+/// An item's *rank* is the top two digits of its key. Two counting passes sort by rank, and only
+/// items that share a rank are compared.
 pub(super) fn sort_indexes<I>(
     items: &[I],
     key: impl Fn(&I) -> u64,
     bounds: RangeInclusive<u64>,
     order: &mut Vec<u32>,
 ) {
+    let key_at = |&index: &u32| key(&items[index as usize]);
     order.clear();
-    if items.len() < FEW {
-        order.extend(0..items.len() as u32);
-        order.sort_by_key(|&index| key(&items[index as usize]));
+    order.extend(0..items.len() as u32);
+    if items.is_sorted_by_key(&key) {
         return;
+    }
+    if items.is_sorted_by(|a, b| key(a) > key(b)) {
+        return order.reverse();
+    }
+    if items.len() < FEW {
+        return order.sort_by_key(key_at);
     }
     let (least, greatest) = bounds.into_inner();
     let key_bits = bit_width(greatest - least);
-    let index_bits = bit_width(items.len() as u64 - 1);
-    let digit_bits = (index_bits / 2 + 3)
-        .min((u32::BITS - index_bits) / 2)
-        .min(key_bits.div_ceil(2))
-        .min(MAX_DIGIT_BITS);
-    let unranked_bits = key_bits.saturating_sub(2 * digit_bits);
-    let index_of = |word: u32| word & ((1 << index_bits) - 1);
-
-    order.extend(items.iter().enumerate().map(|(index, item)| {
-        let rank = (key(item) - least) >> unranked_bits;
-        (rank as u32) << index_bits | index as u32
-    }));
-    if order.is_sorted_by(|a, b| a > b) {
-        order.reverse();
-    } else if !order.is_sorted() {
-        sort_by_two_digits(order, index_bits, digit_bits);
-    }
-    if unranked_bits > 0 {
-        for tied in order.chunk_by_mut(|a, b| (a ^ b) >> index_bits == 0) {
-            tied.sort_unstable_by_key(|&word| (key(&items[index_of(word) as usize]), word));
+    let rank_bits = (bit_width(items.len() as u64) + SPARE_RANK_BITS)
+        .min(2 * MAX_DIGIT_BITS)
+        .min(key_bits);
+    let rank = |item| ((key(item) - least) >> (key_bits - rank_bits)) as u32;
+    let ranks: Vec<u32> = items.iter().map(rank).collect();
+    sort_by_two_digits(&ranks, rank_bits.div_ceil(2), order);
+    if rank_bits < key_bits {
+        let ties = order.chunk_by_mut(|&a, &b| ranks[a as usize] == ranks[b as usize]);
+        for tied in ties.filter(|tied| tied.len() > 1) {
+            tied.sort_by_key(key_at);
         }
     }
-    for word in order {
-        *word = index_of(*word);
-    }
 }
 
-/// A stable sort by the two digits that lie above the lowest `shift` bits.
-fn sort_by_two_digits(words: &mut [u32], shift: u32, digit_bits: u32) {
-    let mask = ((1 << digit_bits) - 1) % (1 << MAX_DIGIT_BITS);
-    let low = |word: u32| (word >> shift) as usize & mask;
-    let high = |word: u32| (word >> (shift + digit_bits)) as usize & mask;
-    let (mut lows, mut highs): (Counts, Counts) = ([0; _], [0; _]);
-    for &word in &*words {
-        lows[low(word)] += 1;
-        highs[high(word)] += 1;
+/// Writes the indexes of `ranks` to `order`, stably sorted by the low digit and then by the high.
+fn sort_by_two_digits(ranks: &[u32], digit_bits: u32, order: &mut [u32]) {
+    let digits = 1 << digit_bits;
+    let low = |number: u32| number as usize & (digits - 1);
+    let mut counts = vec![0; 2 * digits];
+    let (lows, highs) = counts.split_at_mut(digits);
+    for &rank in ranks {
+        lows[low(rank)] += 1;
+        highs[low(rank >> digit_bits)] += 1;
     }
-    let mut by_low = vec![0; words.len()];
-    deal(words, &mut by_low, &mut lows[..=mask], low);
-    deal(&by_low, words, &mut highs[..=mask], high);
+    // Each index takes its high digit along, so that the second pass reads in sequence too.
+    let mut by_low = vec![0; ranks.len()];
+    let words = ranks.iter().zip(0..);
+    let words = words.map(|(&rank, index)| (low(rank), index << digit_bits | rank >> digit_bits));
+    deal(words, lows, &mut by_low);
+    let indexes = by_low.iter().map(|&word| (low(word), word >> digit_bits));
+    deal(indexes, highs, order);
 }
 
-/// Copies words in order of one digit, given how many have each value of it.
+/// Lays numbers out in order of their digits, given how many have each digit.
 #[inline]
-fn deal(from: &[u32], to: &mut [u32], counts: &mut [u32], digit: impl Fn(u32) -> usize) {
+fn deal(numbers: impl Iterator<Item = (usize, u32)>, counts: &mut [u32], to: &mut [u32]) {
     let mut start = 0;
     for count in &mut *counts {
         start += std::mem::replace(count, start);
     }
-    for &word in from {
-        let next = &mut counts[digit(word)];
-        to[*next as usize] = word;
-        *next += 1;
+    for (digit, number) in numbers {
+        let next = counts[digit];
+        counts[digit] = next + 1;
+        to[next as usize] = number;
     }
 }
 
@@ -95,7 +91,7 @@ mod tests {
     fn it_agrees_with_a_stable_sort_at_every_size_and_spread() {
         let mut rng = fastrand::Rng::with_seed(1);
         let mut order = Vec::new();
-        for len in [0, 1, 15, 16, 17, 100, 1_024, 1_025, 20_000] {
+        for len in [0, 1, 15, 16, 17, 100, 1_024, 1_025, 20_000, 65_536] {
             for spread in [0, 1, 255, 1 << 18, 1 << 40, u64::MAX] {
                 // Shifting by a random amount crowds the keys toward the low end.
                 let keys: Vec<u64> = (0..len)

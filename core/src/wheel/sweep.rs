@@ -61,8 +61,9 @@ impl<T> Wheel<T> {
     /// Empties a wheel in which nothing is pending. The sweep has left little to drop.
     #[inline(never)]
     fn drop_the_dead(&mut self) {
+        self.front.settle(&mut self.pending);
         if self.dead > 0 {
-            self.front.take_all();
+            self.front.take_all(&mut self.pending);
             self.root = Slot::default();
             self.root_earliest_us = u64::MAX;
             self.dead = 0;
