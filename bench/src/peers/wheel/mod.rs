@@ -38,23 +38,23 @@ pub fn run(suite: &mut Suite) -> Result<()> {
     suite.case("wheel/small", small)?;
     suite.case("wheel/longest-call", longest_call)?;
     suite.case("wheel/memory", memory)?;
-    for (name, count, delays, cancelled) in [
-        ("shape/instant", MILLION, Delays::OneInstant, 0),
-        ("shape/fixed", MILLION, Delays::Fixed, 0),
-        ("shape/heavy-tailed", MILLION, Delays::HeavyTailed, 0),
-        ("shape/descending", MILLION, Delays::Descending, 0),
-        ("shape/cancelled", MILLION, Delays::Within(MINUTE_US), 99),
-        ("50m", 50 * MILLION, Delays::Within(MINUTE_US), 0),
+    for (name, delays, cancelled) in [
+        ("uniform", Delays::Within(MINUTE_US), 0),
+        ("instant", Delays::OneInstant, 0),
+        ("fixed", Delays::Fixed, 0),
+        ("heavy-tailed", Delays::HeavyTailed, 0),
+        ("descending", Delays::Descending, 0),
+        ("cancelled", Delays::Within(MINUTE_US), 99),
     ] {
-        suite.case(&format!("wheel/{name}"), |suite| {
-            let workload = Workload::new(suite.size(count, 20_000), delays, cancelled);
-            let peers = [HASHED_MS, TOKIO, SLAB, NEXUS];
-            let row = judge(suite, Race::FillAndDrain, &workload, &peers, &[])?;
-            suite.add(row.goal(Goal::Times(1.0)));
-            Ok(())
+        suite.case(&format!("wheel/shape/{name}"), |suite| {
+            shape(suite, MILLION, delays, cancelled)
         })?;
     }
-    Ok(())
+    suite.case("wheel/shape/ten", ten)?;
+    suite.case("wheel/50m", |suite| {
+        shape(suite, 50 * MILLION, Delays::Within(MINUTE_US), 0)
+    })?;
+    suite.case("wheel/flat", flat)
 }
 
 fn uniform(suite: &mut Suite, count: usize, span_us: u64, cancelled: usize) -> Result<()> {
@@ -63,6 +63,38 @@ fn uniform(suite: &mut Suite, count: usize, span_us: u64, cancelled: usize) -> R
     let peers = [HEAP, MAP, HASHED_US, TOKIO, SLAB, NEXUS];
     let row = judge(suite, Race::FillAndDrain, &workload, &peers, &[HASHED_MS])?;
     suite.add(row.goal(Goal::Times(3.0)));
+    Ok(())
+}
+
+fn shape(suite: &mut Suite, count: usize, delays: Delays, cancelled: usize) -> Result<()> {
+    let workload = Workload::new(suite.size(count, 20_000), delays, cancelled);
+    let peers = [HASHED_MS, TOKIO, SLAB, NEXUS];
+    let row = judge(suite, Race::FillAndDrain, &workload, &peers, &[])?;
+    suite.add(row.goal(Goal::Times(1.0)));
+    Ok(())
+}
+
+/// `DelayQueue` is left out: moving its paused clock would be most of its figure.
+fn ten(suite: &mut Suite) -> Result<()> {
+    let workload = Workload::new(suite.size(200_000, 2_000), Delays::Within(MINUTE_US), 0);
+    for race in [Race::Refill(10), Race::Steady(10)] {
+        let row = judge(suite, race, &workload, &[HASHED_MS, SLAB, NEXUS], &[HEAP])?;
+        suite.add(row.goal(Goal::Times(1.0)));
+    }
+    Ok(())
+}
+
+fn flat(suite: &mut Suite) -> Result<()> {
+    let counts = suite.size([MILLION, 50 * MILLION], [20_000, 100_000]);
+    let workloads = counts.map(|count| Workload::new(count, Delays::Within(MINUTE_US), 0));
+    let times_ns = interleave(suite.rounds(), &workloads, |workload| {
+        Ok([OURS.run(Race::FillAndDrain, workload)?])
+    })?;
+    let [few, many] = counts.map(|count| format_count(count as f64));
+    let path = format!("Wheel, cost of each of {many} timers");
+    let row = Row::new(path, Unit::Nanoseconds, times_ns[1][0]);
+    let row = row.against(format!("each of {few}"), times_ns[0][0]);
+    suite.add(row.goal(Goal::Times(0.8)));
     Ok(())
 }
 

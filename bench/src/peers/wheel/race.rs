@@ -187,7 +187,7 @@ fn steady<S: Timers>(workload: &Workload, pending: usize) -> Result<Duration> {
         timers.forget(key);
     }
     let took = start.elapsed();
-    timers.poll(u64::MAX, |id| fired.add(id));
+    timers.poll(now_us + 2 * workload.longest_us, |id| fired.add(id));
     let expected = Tally::of(0..workload.delays_us.len() as u64);
     ensure!(fired == expected, "it fired the wrong timers");
     Ok(took)
