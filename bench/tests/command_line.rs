@@ -33,6 +33,8 @@ fn the_default_run_leaves_its_files_and_no_data() {
 
     bench(dir.path(), "report --from run.json --out page.html").unwrap();
     assert!(read("page.html").contains("3k records of 100 B"));
+    bench(dir.path(), "report --from run.json --plots plots").unwrap();
+    assert_eq!(fs::read_dir(dir.path().join("plots")).unwrap().count(), 1);
     let table = bench(dir.path(), "table --all run.json").unwrap();
     assert!(table.contains("| Extra lag, p99 | "), "{table}");
 }

@@ -101,24 +101,25 @@ impl Plot {
 
     fn draw(&self, svg: &mut String) -> Result<(), Box<dyn Error>> {
         let area = SVGBackend::with_string(svg, SIZE).into_drawing_area();
+        // An opaque ground keeps the plot legible on a dark page.
         area.fill(&WHITE)?;
         let points = || self.curves.iter().flat_map(Curve::logarithms);
         let across = decades(points().map(|point| point.0));
         let mut up = decades(points().map(|point| point.1));
         // Headroom, where the legend hides no curve.
-        up.end += (up.end - up.start) * 0.06 * self.curves.len() as f64;
+        up.end += (up.end - up.start) * 0.075 * self.curves.len() as f64;
         let mut chart = ChartBuilder::on(&area)
             .caption(&self.title, (FONT, 24))
             .margin(14)
-            .margin_right(40)
-            .x_label_area_size(48)
-            .y_label_area_size(84)
+            .margin_right(44)
+            .x_label_area_size(52)
+            .y_label_area_size(92)
             .build_cartesian_2d(Powers(across.into()), Powers(up.into()))?;
         chart
             .configure_mesh()
             .bold_line_style(BLACK.mix(0.12))
             .light_line_style(TRANSPARENT)
-            .label_style((FONT, 18))
+            .label_style((FONT, 20))
             .x_desc(self.across.name())
             .y_desc("extra lag")
             .x_label_formatter(&|&power| self.across.label(power))
@@ -134,7 +135,7 @@ impl Plot {
         chart
             .configure_series_labels()
             .position(SeriesLabelPosition::UpperLeft)
-            .label_font((FONT, 18))
+            .label_font((FONT, 20))
             .background_style(WHITE.mix(0.85))
             .draw()?;
         Ok(area.present()?)

@@ -20,6 +20,7 @@ mod rounds;
 mod row;
 mod suite;
 mod table;
+mod warm;
 
 pub use heap::{CountingAllocator, HeapMeter};
 pub use machine::Machine;
@@ -29,3 +30,4 @@ pub use row::{Goal, Row, Unit};
 pub(crate) use suite::write;
 pub use suite::{Options, Suite};
 pub use tourbillon_lag::{Lags, Plot, format_count, format_ns};
+pub use warm::WarmHeap;

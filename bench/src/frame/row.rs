@@ -137,13 +137,30 @@ impl Row {
         self.unit.format(self.ours)
     }
 
-    /// The peers, best first, and then in brackets those that are only shown.
-    pub(crate) fn peers_text(&self) -> Vec<String> {
-        let text = |peer: &Peer| format!("{} {}", peer.name, self.unit.format(peer.figure));
+    /// The names and figures of the peers that we are judged against, best first.
+    pub(crate) fn against_text(&self) -> Vec<(&str, String)> {
         let mut against: Vec<_> = self.against.iter().collect();
         against.sort_by(|a, b| self.lead_over(a).total_cmp(&self.lead_over(b)));
-        let beside = self.beside.iter().map(|peer| format!("({})", text(peer)));
-        against.into_iter().map(text).chain(beside).collect()
+        against.into_iter().map(|peer| self.text(peer)).collect()
+    }
+
+    /// The names and figures of those that are only shown.
+    pub(crate) fn beside_text(&self) -> Vec<(&str, String)> {
+        self.beside.iter().map(|peer| self.text(peer)).collect()
+    }
+
+    /// A line for each peer, with those that are only shown last and in brackets.
+    pub(crate) fn peers_text(&self) -> Vec<String> {
+        let line = |(name, figure)| format!("{name} {figure}");
+        let beside = self.beside_text().into_iter().map(line);
+        let against = self.against_text().into_iter().map(line);
+        against
+            .chain(beside.map(|line| format!("({line})")))
+            .collect()
+    }
+
+    fn text<'a>(&self, peer: &'a Peer) -> (&'a str, String) {
+        (&peer.name, self.unit.format(peer.figure))
     }
 
     pub(crate) fn lead_text(&self) -> String {

@@ -12,19 +12,21 @@ use crate::frame::{Results, write};
 #[derive(Debug, clap::Args)]
 pub struct Settings {
     /// The page to write
-    #[arg(long, value_name = "FILE")]
-    out: PathBuf,
+    #[arg(long, value_name = "FILE", required_unless_present = "plots")]
+    out: Option<PathBuf>,
     /// Show what --json saved in these files, and run nothing
     #[arg(long, value_name = "FILE", num_args = 1..)]
     pub from: Vec<PathBuf>,
-    /// Also save each plot as an SVG file in this directory
+    /// Save each plot as an SVG file in this directory
     #[arg(long, value_name = "DIR")]
     plots: Option<PathBuf>,
 }
 
 impl Settings {
     pub fn save(&self, results: &Results) -> Result<()> {
-        write(&self.out, &page::render(results))?;
+        if let Some(path) = &self.out {
+            write(path, &page::render(results))?;
+        }
         if let Some(dir) = &self.plots {
             fs::create_dir_all(dir).with_context(|| format!("cannot make {}", dir.display()))?;
             for plot in &results.plots {

@@ -7,6 +7,8 @@ use crate::frame::{Results, Row};
 /// The docs' own words on the method, so that the two cannot drift apart.
 const DOCS: &str = include_str!("../../../docs/benchmarks.md");
 
+const BENCH: &str = "cargo run --release -p tourbillon-bench --features peers --";
+
 pub fn render(results: &Results) -> String {
     let runs = runs(results);
     let page = html! {
@@ -40,6 +42,7 @@ pub fn render(results: &Results) -> String {
                     (table(rows))
                 }
                 h2 #method { "Method" }
+                p { "To measure a row again, put its command after " code { (BENCH) } }
                 ul { @for point in method() { li { (with_code(&point)) } } }
             }
         }
@@ -82,12 +85,27 @@ fn table(rows: &[&Row]) -> Markup {
                         @let cells = row.cells("\n");
                         tr.missed[row.met() == Some(false)] {
                             @for &column in &columns {
-                                td class=(Row::HEADINGS[column].to_lowercase()) { (cells[column]) }
+                                @let class = Row::HEADINGS[column].to_lowercase();
+                                td class=(class) {
+                                    @if class == "peers" { (peers(row)) } @else { (cells[column]) }
+                                }
                             }
                         }
                     }
                 }
             }
+        }
+    }
+}
+
+/// One line for each, so that their figures line up.
+fn peers(row: &Row) -> Markup {
+    html! {
+        @for (name, figure) in row.against_text() {
+            div { span { (name) } " " span { (figure) } }
+        }
+        @for (name, figure) in row.beside_text() {
+            div.beside { span { (name) } " " span { "(" (figure) ")" } }
         }
     }
 }

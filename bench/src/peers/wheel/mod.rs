@@ -87,11 +87,12 @@ fn ten(suite: &mut Suite) -> Result<()> {
 fn flat(suite: &mut Suite) -> Result<()> {
     let counts = suite.size([MILLION, 50 * MILLION], [20_000, 100_000]);
     let workloads = counts.map(|count| Workload::new(count, Delays::Within(MINUTE_US), 0));
+    let _warm = workloads[1].warm_heap();
     let times_ns = interleave(suite.rounds(), &workloads, |workload| {
         Ok([OURS.run(Race::FillAndDrain, workload)?])
     })?;
     let [few, many] = counts.map(|count| format_count(count as f64));
-    let path = format!("Wheel, cost of each of {many} timers");
+    let path = format!("Wheel, flat cost: each of {many} timers");
     let row = Row::new(path, Unit::Nanoseconds, times_ns[1][0]);
     let row = row.against(format!("each of {few}"), times_ns[0][0]);
     suite.add(row.goal(Goal::Times(0.8)));
@@ -144,6 +145,7 @@ fn judge(
     beside: &[Entrant],
 ) -> Result<Row> {
     let entrants = [&[OURS], against, beside].concat();
+    let _warm = workload.warm_heap();
     let times_ns = interleave(suite.rounds(), &entrants, |entrant| {
         Ok([entrant.run(race, workload)?])
     })?;

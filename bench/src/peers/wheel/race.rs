@@ -1,6 +1,5 @@
 //! The races. Each runs the same code around every entrant, and checks what comes out.
 
-use std::hint::black_box;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
@@ -8,8 +7,6 @@ use fastrand::Rng;
 
 use super::workload::Workload;
 use crate::frame::format_count;
-
-const WARM_BYTES_PER_TIMER: usize = 64;
 
 /// A timer structure. Times are microseconds from when it was made.
 pub trait Timers {
@@ -50,7 +47,7 @@ impl Race {
     pub fn describe(self, workload: &Workload) -> String {
         let count = |pending| format_count(pending as f64);
         match self {
-            Self::FillAndDrain => format!("Wheel, {workload}"),
+            Self::FillAndDrain => format!("Wheel, each of {workload}"),
             Self::LongestCall => format!("Wheel, longest call, {workload}"),
             Self::Refill(pending) => format!("Wheel, {} timers, fill and drain", count(pending)),
             Self::Steady(pending) => format!("Wheel, {} timers, steady state", count(pending)),
@@ -72,15 +69,8 @@ impl Entrant {
 
     /// Gives the race's figure in nanoseconds.
     pub fn run(&self, race: Race, workload: &Workload) -> Result<f64> {
-        warm_heap(workload.delays_us.len() * WARM_BYTES_PER_TIMER);
         (self.run)(race, workload).context(self.name)
     }
-}
-
-/// Touching memory for the first time can cost more than all of a race, above all in a virtual
-/// machine. Whoever ran first would pay that for the others.
-fn warm_heap(bytes: usize) {
-    black_box(vec![1u8; bytes]);
 }
 
 fn run<S: Timers>(race: Race, workload: &Workload) -> Result<f64> {

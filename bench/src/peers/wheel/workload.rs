@@ -4,11 +4,14 @@ use std::fmt;
 
 use fastrand::Rng;
 
-use crate::frame::format_count;
+use crate::frame::{WarmHeap, format_count};
 
 pub const MINUTE_US: u64 = 60_000_000;
 pub const HOUR_US: u64 = 60 * MINUTE_US;
 const MONTH_US: u64 = 30 * 24 * HOUR_US;
+
+/// Enough for any entrant, with the keys that the race holds.
+const WARM_BYTES_PER_TIMER: usize = 80;
 
 #[derive(Clone, Copy)]
 pub enum Delays {
@@ -48,6 +51,10 @@ impl Workload {
             cancelled_percent,
             delays,
         }
+    }
+
+    pub fn warm_heap(&self) -> WarmHeap {
+        WarmHeap::new(self.delays_us.len() * WARM_BYTES_PER_TIMER)
     }
 }
 
