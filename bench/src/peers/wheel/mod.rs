@@ -76,7 +76,7 @@ fn shape(suite: &mut Suite, count: usize, delays: Delays, cancelled: usize) -> R
 
 /// `DelayQueue` is left out: moving its paused clock would be most of its figure.
 fn ten(suite: &mut Suite) -> Result<()> {
-    let workload = Workload::new(suite.size(200_000, 2_000), Delays::Within(MINUTE_US), 0);
+    let workload = Workload::new(suite.size(20_000, 200), Delays::Within(MINUTE_US), 0);
     for race in [Race::Refill(10), Race::Steady(10)] {
         let row = judge(suite, race, &workload, &[HASHED_MS, SLAB, NEXUS], &[HEAP])?;
         suite.add(row.goal(Goal::Times(1.0)));

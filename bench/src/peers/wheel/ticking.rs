@@ -170,6 +170,7 @@ impl Timers for Slab {
 pub struct Nexus {
     wheel: nexus_timer::Wheel<u64>,
     origin: Instant,
+    next_tick_us: u64,
     due: Vec<u64>,
 }
 
@@ -186,6 +187,7 @@ impl Timers for Nexus {
         Ok(Self {
             wheel: builder.unbounded(capacity).build(origin)?,
             origin,
+            next_tick_us: 0,
             due: Vec::new(),
         })
     }
@@ -203,11 +205,13 @@ impl Timers for Nexus {
     }
 
     fn next_wake_us(&mut self) -> Option<u64> {
-        Some(since(self.origin, self.wheel.next_deadline()?))
+        // Its answer is a lower bound, which may already have passed.
+        Some(since(self.origin, self.wheel.next_deadline()?).max(self.next_tick_us))
     }
 
     fn poll(&mut self, now_us: u64, fire: impl FnMut(u64)) {
         let now = after(self.origin, now_us);
+        self.next_tick_us = (now_us + 1).next_multiple_of(1_000);
         self.wheel.poll_and_rebalance(now, &mut self.due);
         self.due.drain(..).for_each(fire);
     }
