@@ -35,6 +35,9 @@ pub enum Error {
     /// A batch takes more than [`wal::MAX_BATCH_BYTES`] in the log. Nothing was changed.
     #[error("a batch may take {} bytes at most: split it", wal::MAX_BATCH_BYTES)]
     BatchTooLarge,
+    /// The directory has no ids left to give out. Its records can still be received and removed.
+    #[error("the directory has used up its ids: drain it, and go on in a new one")]
+    IdsUsedUp,
     /// A batch does not fit within `max_disk_bytes` though no record is pending. Nothing was changed.
     #[error(
         "a batch of {bytes} bytes needs about four times that of disk, and max_disk_bytes is \

@@ -35,6 +35,12 @@ pub enum Error {
         /// The directory.
         path: PathBuf,
     },
+    /// The last segment has the highest number that there is.
+    #[error("the log in {path:?} has used up its segment numbers: salvage it into a new directory")]
+    NumbersUsedUp {
+        /// The directory.
+        path: PathBuf,
+    },
     /// The directory holds no log, and has a file with a name that a log would use.
     #[error("{path:?} is not part of a log: give the log a directory of its own")]
     ForeignFile {

@@ -186,8 +186,8 @@ impl Survey {
     /// Clears the torn tail, removes stray files, and syncs what was found, so that none of it can
     /// vanish after the log has acted on it. `None` if there is no segment yet.
     pub fn repair(self, folder: &Folder, listing: &Listing) -> Result<Option<Chain>> {
-        let usable = self.mark.segment..self.mark.segment + self.segments.len() as u32;
-        for &stray in listing.segments.iter().filter(|n| !usable.contains(n)) {
+        let usable: BTreeSet<_> = self.segments.iter().map(|s| s.number()).collect();
+        for &stray in listing.segments.difference(&usable) {
             folder.remove(&segment_name(stray))?;
         }
         let (mut sealed, mut open) = (VecDeque::new(), VecDeque::new());
@@ -223,7 +223,7 @@ pub(crate) fn holds_confirmed_data(segment: u32, mark: FileHeader) -> bool {
 pub(crate) fn end_of_whole_batches(segments: &[Arc<Segment>], synced: Location) -> Location {
     let mut end = synced;
     let unconfirmed = segments.iter().filter(|s| s.number() >= synced.segment);
-    for (segment, number) in unconfirmed.zip(synced.segment..) {
+    for (segment, number) in unconfirmed.zip(synced.segment..=u32::MAX) {
         if segment.number() != number {
             break;
         }

@@ -33,7 +33,7 @@ enum Room {
 
 impl Writer {
     fn has_set_aside(&self, count: u64) -> bool {
-        count == 0 || self.next_number.saturating_add(count) <= self.ledger.id_limit
+        count <= self.ledger.id_limit.saturating_sub(self.next_number)
     }
 }
 
@@ -147,7 +147,8 @@ impl Queue {
     /// might be. Otherwise a power cut would let it be given out again.
     pub(super) fn set_ids_aside(&self, writer: &mut Writer, count: u64) -> Result<()> {
         if !writer.has_set_aside(count) {
-            let limit = writer.next_number.saturating_add(ID_BLOCK);
+            let limit = writer.next_number.checked_add(ID_BLOCK);
+            let limit = limit.ok_or(Error::IdsUsedUp)?;
             writer.scratch.clear();
             Op::IdLimit(limit).push_to(&mut writer.scratch);
             let headroom_bytes = self.standing_headroom_bytes(&writer.ledger);

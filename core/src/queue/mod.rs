@@ -130,7 +130,10 @@ impl Queue {
         // The ring starts again at its first slot, so what it held has to be in the log by then.
         queue.sync()?;
         // This takes a sync, which the first retry would otherwise wait for.
-        unless_full(queue.set_ids_aside(&mut queue.writer.lock(), 1), ())?;
+        match queue.set_ids_aside(&mut queue.writer.lock(), 1) {
+            Err(crate::Error::IdsUsedUp) => {}
+            set_aside => unless_full(set_aside, ())?,
+        }
         Ok(queue)
     }
 

@@ -7,7 +7,7 @@ use parking_lot::Mutex;
 use super::Found;
 use super::index::{Index, Turns};
 use super::ledger::Ledger;
-use super::op::Op;
+use super::op::{self, Amend, Op};
 use crate::Id;
 use crate::wal::{self, Entry, Segment};
 
@@ -33,6 +33,14 @@ impl<'a> Replay<'a> {
             self.index.step().shelf.add(segment);
         }
         let op = Op::of(segment, entry)?;
+        match op {
+            Op::Schedule(record) => self.spend(record.id.0.max(record.standing.arrival)),
+            Op::Amend(amend) if self.is_astray(amend) => {
+                return Err(op::foreign(segment, entry.location));
+            }
+            Op::Amend(amend) => self.spend(amend.standing.arrival),
+            _ => {}
+        }
         self.ledger
             .apply(&mut self.index, op, entry.location, entry.body.len());
         Ok(())
@@ -40,8 +48,23 @@ impl<'a> Replay<'a> {
 
     /// Applies the acknowledgements in the ring, and returns those that the log lacks.
     pub fn finish(mut self, ring: &[u64]) -> (Ledger, Vec<Id>) {
+        ring.iter().for_each(|&id| self.spend(id));
         let mut acked: Vec<_> = ring.iter().copied().map(Id).collect();
         acked.retain(|&id| self.ledger.remove(&mut self.index, id) != Found::Nothing);
         (self.ledger, acked)
+    }
+
+    /// Keeps a number from being given out again, even if no entry has set it aside.
+    #[inline]
+    fn spend(&mut self, number: u64) {
+        self.ledger.id_limit = self.ledger.id_limit.max(number.saturating_add(1));
+    }
+
+    /// Whether an amendment places its record anywhere but where it is.
+    fn is_astray(&mut self, amend: Amend) -> bool {
+        let index = self.index.step();
+        let slot = index.table.get(amend.id);
+        let origin = slot.and_then(|slot| index.shelf.origin(slot.spot).ok());
+        origin.is_some_and(|(origin, _)| origin != amend.origin)
     }
 }

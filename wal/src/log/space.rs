@@ -183,10 +183,13 @@ impl Log {
 
     /// Twice the size of the last one, or on a nearly full disk whatever fits.
     fn add_spare(&self, files: &Files, free_bytes: u64) -> Result<()> {
-        let (number, last_bytes) = {
+        let (last, last_bytes) = {
             let chain = self.chain.lock();
-            (chain.newest().number() + 1, chain.newest().size_bytes())
+            (chain.newest().number(), chain.newest().size_bytes())
         };
+        let number = last.checked_add(1).ok_or_else(|| Error::NumbersUsedUp {
+            path: self.folder.path().into(),
+        })?;
         let least_bytes = size_to_hold(free_bytes).max(self.options.first_segment_bytes() / 4);
         let mut size_bytes = (2 * last_bytes)
             .min(self.options.segment_bytes)
