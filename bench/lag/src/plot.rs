@@ -107,7 +107,7 @@ impl Plot {
         let across = decades(points().map(|point| point.0));
         let mut up = decades(points().map(|point| point.1));
         // Headroom, where the legend hides no curve.
-        up.end += (up.end - up.start) * 0.075 * self.curves.len() as f64;
+        up.end += (up.end - up.start) * 0.1 * self.curves.len() as f64;
         let mut chart = ChartBuilder::on(&area)
             .caption(&self.title, (FONT, 24))
             .margin(14)
@@ -136,7 +136,6 @@ impl Plot {
             .configure_series_labels()
             .position(SeriesLabelPosition::UpperLeft)
             .label_font((FONT, 20))
-            .background_style(WHITE.mix(0.85))
             .draw()?;
         Ok(area.present()?)
     }
