@@ -25,4 +25,4 @@ for scenario in rebalance shutdown slow-handler outage power-loss clock-step pri
 done
 compare max-wait --duration 30s
 compare swarm --seeds 200
-"$target/release/tourbillon-sim" swarm --seeds "${SEEDS:-20000}"
+"$target/release/tourbillon-sim" swarm --seeds "${SEEDS:-50000}"

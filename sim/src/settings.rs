@@ -230,6 +230,10 @@ fn check(settings: &Settings) -> anyhow::Result<()> {
         "--network-delay and --wake-up-delay may be 1s at most"
     );
     ensure!(
+        settings.max_wait_us <= 300 * SECOND,
+        "--max-wait may be 5m at most, as a consumer's is"
+    );
+    ensure!(
         settings.clock_skew_us <= 600 * SECOND,
         "--clock-skew may be 10m at most"
     );

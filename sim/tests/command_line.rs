@@ -68,6 +68,7 @@ fn flags_that_cannot_work_are_refused_with_the_reason() {
         ("rebalance --delay 4000d", "ten years"),
         ("rebalance --rate 1000000 --duration 1h", "lower --rate"),
         ("rebalance --heartbeat-interval 1m", "between heartbeats"),
+        ("rebalance --max-wait 1h", "5m at most"),
         ("rebalance --seeds 2", "for `swarm`"),
         ("relay --protocol eager", "cooperative"),
         ("shutdown --rate 1 --json .", "cannot write"),

@@ -52,7 +52,6 @@ impl Entry {
     }
 }
 
-#[derive(Default)]
 pub struct Ledger {
     /// The groups of records whose lag is shown apart, such as topics.
     pub kinds: Vec<String>,
@@ -61,6 +60,14 @@ pub struct Ledger {
 }
 
 impl Ledger {
+    pub fn with_capacity(records: usize) -> Self {
+        Self {
+            kinds: Vec::new(),
+            entries: Vec::with_capacity(records),
+            outstanding: 0,
+        }
+    }
+
     /// A new record, which is not owed until it is confirmed.
     pub fn add(&mut self, kind: usize, due_us: u64, has_deadline: bool) -> Number {
         self.entries.push(Entry {

@@ -99,11 +99,12 @@ impl Checks {
 }
 
 impl Audit {
-    pub fn new() -> Self {
+    /// With room for so many records, since growing the ledger is a large part of a long run.
+    pub fn new(records: usize) -> Self {
         let (mut checks, mut verdicts) = (Checks::default(), Vec::new());
         checks.each(|check| verdicts.push(Verdict::passed(check.name())));
         Self {
-            ledger: Ledger::default(),
+            ledger: Ledger::with_capacity(records),
             checks,
             verdicts,
         }

@@ -4,7 +4,7 @@ const PARTITION: Partition = Partition { topic: 0, index: 0 };
 
 /// The checks that object, when two owed records that are due at 10 meet with `facts`.
 fn objections(prepare: impl FnOnce(&mut Ledger), facts: &[Fact<'_>]) -> Vec<&'static str> {
-    let mut audit = Audit::new();
+    let mut audit = Audit::new(2);
     for offset in 0..2 {
         let number = audit.ledger.add(0, 10, true);
         audit.ledger.set_fate(number, Fate::Owed);

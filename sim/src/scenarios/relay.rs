@@ -21,8 +21,8 @@ pub fn simulate(flags: &Flags, base: Settings) -> Result<Report> {
         ..base
     })?;
     ensure!(
-        settings.protocol == Protocol::Cooperative,
-        "the relay's group is always cooperative: leave --protocol out"
+        settings.protocol == Protocol::Cooperative && settings.fetch_min_bytes == 1,
+        "the relay is cooperative and fetches at once: leave out --protocol and --fetch-min-bytes"
     );
     let (at, last) = (|percent| settings.at_percent(percent), settings.members - 1);
     let incidents = vec![

@@ -53,7 +53,7 @@ impl World {
             time: Time::default(),
             random: Rng::with_seed(settings.seed),
             kafka: Cluster::new(settings),
-            audit: Audit::new(),
+            audit: Audit::new(settings.records() as usize),
             timeline: Vec::new(),
         }
     }
