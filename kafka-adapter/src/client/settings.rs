@@ -54,7 +54,13 @@ impl Settings {
                 "name a broker, as host:port",
             ));
         }
-        settings.default("client.id", "tourbillon").secured()
+        let settings = settings.default("client.id", "tourbillon").secured()?;
+        settings.check_schemes()?;
+        Ok(settings)
+    }
+
+    pub(crate) fn brokers(&self) -> &str {
+        self.get("bootstrap.servers").unwrap_or_default()
     }
 
     /// The value so far.
@@ -129,10 +135,30 @@ impl Settings {
         C: FromClientConfigAndContext<Context<T>>,
         T: Send + Sync,
     {
+        let has_nul =
+            |(name, value): &(&String, &String)| name.contains('\0') || value.contains('\0');
+        if let Some((name, _)) = self.0.values.iter().find(has_nul) {
+            return Err(Error::setting(name, "it holds a NUL byte; remove it"));
+        }
         let config: ClientConfig = self.0.values.clone().into_iter().collect();
         config
             .create_with_context(Context::new(self.0.tokens.clone(), state))
             .map_err(|cause| Error::kafka("create a Kafka client", cause))
+    }
+
+    /// librdkafka would pass over such a broker, and then wait for ever with none.
+    fn check_schemes(&self) -> Result<()> {
+        let protocol = self.get("security.protocol").unwrap_or_default();
+        let mut urls = (self.brokers().split(',')).filter_map(|url| url.trim().split_once("://"));
+        match urls.find(|(scheme, _)| !scheme.eq_ignore_ascii_case(protocol)) {
+            None => Ok(()),
+            Some((scheme, _)) => Err(Error::setting(
+                "bootstrap.servers",
+                format!(
+                    "the scheme {scheme:?} is not the protocol, {protocol:?}; give host:port alone"
+                ),
+            )),
+        }
     }
 
     /// Picks the protocol from what was asked for, so that no TLS or SASL setting goes unused.
@@ -152,6 +178,11 @@ impl Settings {
         };
         if self.0.tls && !protocol.ends_with("ssl") {
             let reason = "it turns off the TLS that was asked for; leave it unset";
+            return Err(Error::setting("security.protocol", reason));
+        }
+        let signs_in = self.0.tokens.is_some() || self.get("sasl.username").is_some();
+        if signs_in && !protocol.starts_with("sasl") {
+            let reason = "it turns off the SASL that was asked for; leave it unset";
             return Err(Error::setting("security.protocol", reason));
         }
         // A vendored OpenSSL does not know where this system keeps its authorities.
@@ -230,6 +261,29 @@ mod tests {
         let typed = Connection::new(" a:1, b:2\r\nc:3,");
         assert_eq!(typed.get("metadata.broker.list"), Some("a:1,b:2,c:3"));
         assert!(Settings::new(&Connection::new(" ,")).is_err());
+    }
+
+    #[test]
+    fn settings_that_librdkafka_would_ignore_or_not_name_are_refused_by_name() {
+        let signed_in = |password| connection().sasl(Sasl::plain("user", password));
+        let plain = |protocol| signed_in("password").set("security.protocol", protocol);
+        for (connection, named) in [
+            (plain("plaintext"), "security.protocol"),
+            (plain("SSL"), "security.protocol"),
+            (signed_in("pass\0word"), "sasl.password"),
+            (
+                Connection::new("a.invalid:1,http://b.invalid:2"),
+                "bootstrap.servers",
+            ),
+            (Connection::new("SSL://a.invalid:1"), "bootstrap.servers"),
+        ] {
+            let created = Settings::new(&connection).and_then(|it| Sender::new(&it, || {}));
+            assert!(
+                matches!(&created, Err(Error::Setting { name, .. }) if name == named),
+                "{created:?}"
+            );
+        }
+        assert!(Settings::new(&Connection::new("PLAINTEXT://a.invalid:1")).is_ok());
     }
 
     #[test]

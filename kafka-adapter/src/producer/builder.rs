@@ -99,6 +99,7 @@ impl ProducerBuilder {
             state: Mutex::new(State {
                 outbox,
                 trouble: None,
+                silent_since: None,
                 stop_by: None,
             }),
             failure: OnceLock::new(),
@@ -111,6 +112,7 @@ impl ProducerBuilder {
         Ok(Producer(Arc::new(Handle {
             shared,
             thread: Mutex::new(Some(thread)),
+            brokers: settings.brokers().to_owned(),
             max_message_bytes,
             close_timeout: self.close_timeout,
         })))

@@ -1,5 +1,6 @@
 //! An rdkafka producer that is replaced when it fails.
 
+use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
 use rdkafka::error::RDKafkaErrorCode as Code;
@@ -16,6 +17,9 @@ use crate::client::{Report, Sender, Settings};
 /// duplicate.
 const LAST_ANSWERS_WAIT: Duration = Duration::from_secs(2);
 
+/// Nothing else is sent meanwhile, but only a record for an unknown partition causes the wait.
+const METADATA_WAIT: Duration = Duration::from_secs(2);
+
 /// The client of one channel. After a fatal error it is made anew when it is next needed, so the
 /// outbox's pauses pace that too.
 pub(super) struct Client {
@@ -24,6 +28,8 @@ pub(super) struct Client {
     alarm: Alarm,
     sender: Option<Sender>,
     failed_at: Option<Instant>,
+    /// The topics that were looked up in this step, and whether a broker answered.
+    looked_up: BTreeMap<String, bool>,
 }
 
 impl Client {
@@ -36,12 +42,38 @@ impl Client {
             alarm,
             sender: None,
             failed_at: None,
+            looked_up: BTreeMap::new(),
         };
         client.sender()?;
         Ok(client)
     }
 
     pub fn send(&mut self, ticket: usize, envelope: &Envelope<'_>) -> Result<(), Code> {
+        match self.try_send(ticket, envelope) {
+            // librdkafka goes by a partition count that can be five minutes old.
+            Err(Code::UnknownPartition) if self.look_up(envelope.topic) => {
+                self.try_send(ticket, envelope)
+            }
+            Err(Code::UnknownPartition) => Err(Code::OperationTimedOut),
+            result => result,
+        }
+    }
+
+    /// Refreshes a topic's metadata, once in a step. False if no broker answers.
+    fn look_up(&mut self, topic: &str) -> bool {
+        if let Some(&is_fresh) = self.looked_up.get(topic) {
+            return is_fresh;
+        }
+        let is_fresh = self.looked_up.values().all(|&was_answered| was_answered)
+            && self.sender().is_ok_and(|sender| {
+                let client = sender.producer().client();
+                client.fetch_metadata(Some(topic), METADATA_WAIT).is_ok()
+            });
+        self.looked_up.insert(topic.to_owned(), is_fresh);
+        is_fresh
+    }
+
+    fn try_send(&mut self, ticket: usize, envelope: &Envelope<'_>) -> Result<(), Code> {
         let sender = self.sender().map_err(|cause| {
             error!("{cause}");
             Code::Fatal
@@ -54,8 +86,9 @@ impl Client {
         )
     }
 
-    /// Also drops the client if it is beyond use, and returns any new trouble.
+    /// Starts a step. Also drops the client if it is beyond use, and returns any new trouble.
     pub fn take_reports(&mut self, reports: &mut Vec<Report>) -> Option<String> {
+        self.looked_up.clear();
         let sender = self.sender.as_ref()?;
         let fatal = sender.producer().client().fatal_error();
         sender.take_reports(reports);

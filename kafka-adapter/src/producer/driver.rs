@@ -36,6 +36,8 @@ pub(super) struct State {
     pub outbox: Outbox,
     /// Trouble with the connection since the broker last confirmed a record.
     pub trouble: Option<String>,
+    /// Since when records have been in flight with no answer to any.
+    pub silent_since: Option<Instant>,
     /// Set by `close`: send nothing more, and wait this long for answers.
     pub stop_by: Option<Instant>,
 }
@@ -99,8 +101,12 @@ impl Driver {
             state.trouble = trouble;
         }
         let State {
-            outbox, stop_by, ..
+            outbox,
+            stop_by,
+            silent_since,
+            ..
         } = &mut *state;
+        silent_since.take_if(|_| !self.reports.is_empty());
         self.reports
             .drain(..)
             .for_each(|report| outbox.handle_report(report.ticket, report.outcome));
@@ -122,6 +128,7 @@ impl Driver {
                 Channel::Alone => self.alone.send(ticket, envelope),
             }
         })?;
+        *silent_since = (outbox.in_flight() > 0).then(|| silent_since.unwrap_or_else(Instant::now));
         let wakes = queue
             .watch(&self.shared.alarm)
             .into_iter()

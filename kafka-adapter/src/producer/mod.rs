@@ -27,6 +27,9 @@ use crate::{Connection, Error, Message, Result};
 /// Stands in for timeouts too long to add to an `Instant`.
 const FOREVER: Duration = Duration::from_secs(100 * 365 * 86_400);
 
+/// librdkafka reports nothing of a port that accepts connections and never answers.
+const LONGEST_SILENCE: Duration = Duration::from_secs(5);
+
 /// Sends to Kafka now, at a time or after a delay, and outlasts outages and crashes.
 ///
 /// A send returns once the local disk has it, whether or not Kafka is up. The record leaves the
@@ -62,7 +65,7 @@ pub struct ProducerStats {
     pub delivered: u64,
     /// How long the oldest undelivered record has been due. It is the figure to alert on.
     pub lag: Duration,
-    /// What is wrong with the connection, or why the producer has stopped.
+    /// What is wrong with the connection or a topic, or why the producer has stopped.
     pub trouble: Option<String>,
 }
 
@@ -70,6 +73,7 @@ pub struct ProducerStats {
 struct Handle {
     shared: Arc<Shared>,
     thread: Mutex<Option<JoinHandle<()>>>,
+    brokers: String,
     max_message_bytes: usize,
     close_timeout: Duration,
 }
@@ -216,7 +220,7 @@ impl Producer {
                 .failure
                 .get()
                 .cloned()
-                .or_else(|| state.trouble.clone()),
+                .or_else(|| self.0.trouble(&state)),
         }
     }
 
@@ -264,17 +268,23 @@ impl Handle {
     }
 
     fn cause_of_delay(&self, state: &State) -> String {
-        let held = || {
-            let first = state
-                .outbox
-                .refusals(self.shared.scheduler.queue())
-                .next()?
-                .ok()?;
-            first.holds_topic.then(|| first.to_string())
+        let closed = state.stop_by.map(|_| "the producer is closed".to_owned());
+        (closed.or_else(|| self.trouble(state)))
+            .unwrap_or_else(|| format!("{} has not confirmed them yet", self.brokers))
+    }
+
+    fn trouble(&self, state: &State) -> Option<String> {
+        let held = state.outbox.holding(self.shared.scheduler.queue());
+        let silence = || {
+            let silence = state.silent_since?.elapsed();
+            (silence > LONGEST_SILENCE).then(|| {
+                let (brokers, seconds) = (&self.brokers, silence.as_secs());
+                format!("{brokers} has confirmed nothing for {seconds} s: check the address, TLS and that the topic exists")
+            })
         };
-        let closed = || state.stop_by.map(|_| "the producer is closed".to_owned());
-        let cause = closed().or_else(held).or(state.trouble.clone());
-        cause.unwrap_or_else(|| "the broker has not confirmed them yet".to_owned())
+        (held.map(|refusal| refusal.to_string()))
+            .or_else(|| state.trouble.clone())
+            .or_else(silence)
     }
 
     fn close(&self) -> Result<()> {

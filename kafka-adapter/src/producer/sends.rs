@@ -135,7 +135,7 @@ impl<'p> Sends<'p> {
     }
 
     fn add(&mut self, to: Destination<'_>, when: When, message: &Message) -> Result<()> {
-        let Destination { topic, partition } = to;
+        let (topic, partition) = (to.topic.trim(), to.partition);
         check_topic(topic)?;
         if let Some(partition @ ..0) = partition {
             return Err(Error::Partition {

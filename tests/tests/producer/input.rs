@@ -1,8 +1,9 @@
+use std::net::TcpListener;
 use std::time::Duration;
 
 use tempfile::TempDir;
-use tourbillon_kafka::{Error, Message, Producer};
-use tourbillon_tests::PATIENCE;
+use tourbillon_kafka::{Connection, Error, Message, Producer};
+use tourbillon_tests::{PATIENCE, wait_for};
 
 use crate::fixture::{mock, open};
 
@@ -69,7 +70,11 @@ fn what_can_never_be_sent_is_refused_at_the_call_and_the_largest_that_can_arrive
 
     (0..1_000)
         .rev()
-        .find(|len| producer.send("t", &Message::new(vec![0; *len])).is_ok())
+        .find(|len| {
+            producer
+                .send(" t\r\n", &Message::new(vec![0; *len]))
+                .is_ok()
+        })
         .unwrap();
     producer.flush(PATIENCE).unwrap();
     assert!(kafka.read("t", 1)[0].message.value().unwrap().len() > 950);
@@ -90,4 +95,17 @@ fn a_log_has_one_producer_until_that_is_closed() {
     ));
     assert!(producer.flush(Duration::MAX).is_err());
     Producer::open(&dir, &kafka.connection()).unwrap();
+}
+
+#[test]
+fn a_port_that_never_answers_is_named() {
+    let silent = TcpListener::bind("127.0.0.1:0").unwrap();
+    let address = silent.local_addr().unwrap().to_string();
+    let dir = TempDir::new().unwrap();
+    let builder = Producer::builder(&Connection::new(&address)).close_timeout(Duration::ZERO);
+    let producer = builder.open(&dir).unwrap();
+    producer.send("t", &Message::new("lonely")).unwrap();
+    let error = producer.flush(Duration::ZERO).unwrap_err();
+    assert!(error.to_string().contains(&address), "{error}");
+    assert!(wait_for("trouble", || producer.stats().trouble).contains(&address));
 }

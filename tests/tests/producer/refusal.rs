@@ -1,5 +1,7 @@
 use std::sync::mpsc;
 
+use futures::executor::block_on;
+use rdkafka::admin::{AdminOptions, NewPartitions};
 use rdkafka::error::RDKafkaErrorCode as Code;
 use rdkafka::types::{RDKafkaApiKey, RDKafkaRespErr};
 use tempfile::TempDir;
@@ -136,10 +138,33 @@ fn a_missing_topic_is_reported_blocks_no_other_and_flows_once_it_exists() {
     wait_until("the refusal", || !refusals(&producer).is_empty());
     let refusal = refusals(&producer).remove(0);
     assert_eq!((refusal.id, refusal.holds_topic), (ids[0], true));
+    assert!(producer.stats().trouble.unwrap().contains(&missing));
     assert_once_in_order(&kafka.read(&present, 99), 99);
 
     kafka.create_topic(&missing, 2, &[]);
     producer.flush(PATIENCE).unwrap();
     assert_once_in_order(&kafka.read_all(&missing, Isolation::Uncommitted), 50);
     assert!(refusals(&producer).is_empty());
+}
+
+#[test]
+#[ignore = "needs a broker: run tests/kafka.sh"]
+fn a_partition_that_was_just_added_is_not_refused() {
+    let kafka = Kafka::shared();
+    let topic = kafka.topic("growing", 1);
+    let (_dir, producer) = open(&kafka.connection());
+    producer.send_batch(&topic, numbered(0..50)).unwrap();
+    producer.flush(PATIENCE).unwrap();
+
+    let (admin, more) = (kafka.admin(), NewPartitions::new(&topic, 2));
+    let added = block_on(admin.create_partitions([&more], &AdminOptions::new()));
+    added.unwrap().remove(0).unwrap();
+    wait_until("the partition", || {
+        let metadata = admin.inner().fetch_metadata(Some(&topic), PATIENCE);
+        metadata.unwrap().topics()[0].partitions().len() == 2
+    });
+    producer.send_batch((&topic, 1), numbered(50..100)).unwrap();
+    producer.flush(PATIENCE).unwrap();
+    assert!(refusals(&producer).is_empty());
+    assert_once_in_order(&kafka.read(&topic, 100), 100);
 }

@@ -282,6 +282,11 @@ impl Outbox {
             .filter_map(|verdict| Refusal::read(queue, verdict).transpose())
     }
 
+    /// A record that holds its topic, if there is one and it can be read.
+    pub(super) fn holding(&self, queue: &Queue) -> Option<Refusal> {
+        (self.busy_lanes()).find_map(|lane| Refusal::read(queue, lane.held_by?).ok()?)
+    }
+
     /// When a record that has left the queue may go. Paused or not, none can before the rate allows.
     pub(super) fn resumes_at_us(&self) -> Option<u64> {
         let pauses = self.busy_lanes().filter_map(Lane::resumes_at_us);
