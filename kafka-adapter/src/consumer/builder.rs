@@ -1,12 +1,12 @@
 use std::sync::Arc;
 use std::time::Duration;
-use std::{fmt, ptr};
+use std::{fmt, iter, ptr};
 
 use tourbillon::Scheduler;
 
 use super::driver::{self, Hooks};
-use super::group::{Group, check_range, dead_letter_settings};
-use super::machine::Rules;
+use super::group::{Group, check_range, dead_letter_settings, starts_at_end};
+use super::machine::{RouteRules, Rules};
 use super::shared::Shared;
 use super::{Consumer, Event, GroupProtocol, Progress, Route};
 use crate::{Connection, Error, Result};
@@ -47,7 +47,8 @@ impl Builder {
     }
 
     /// The most handlers at work at once, each on its own partition, in the `run` methods. The
-    /// default is 8, or the number of routes if that is more.
+    /// default is 7 more than the number of routes. One is kept free for each idle route, so any
+    /// route can then use 8.
     pub fn concurrency(mut self, handlers: usize) -> Self {
         self.concurrency = Some(handlers);
         self
@@ -78,8 +79,8 @@ impl Builder {
         self
     }
 
-    /// How long a rebalance waits for this member. Batches are sized to take a third of it. The
-    /// default is 5 minutes.
+    /// How long a rebalance waits for this member. Batches are sized to take a third of it at
+    /// most. The default is 5 minutes.
     pub fn max_poll_interval(mut self, interval: Duration) -> Self {
         self.rules.max_poll_interval = interval;
         self
@@ -93,7 +94,7 @@ impl Builder {
     }
 
     /// How long the group waits for a heartbeat. The default is 45 s, or the max poll interval if
-    /// that is less.
+    /// that is less, but at least the 6 s that brokers demand.
     pub fn session_timeout(mut self, timeout: Duration) -> Self {
         self.group.session_timeout = Some(timeout);
         self
@@ -111,7 +112,16 @@ impl Builder {
         self
     }
 
-    /// The longest that a shutdown takes. Handlers get seven tenths of it. The default is 20 s.
+    /// How long commits may go unconfirmed before that is reported. From then on no record is
+    /// handed over while a commit awaits its answer, which bounds what comes again if this member
+    /// stops in an outage or a slow rebalance. The default is 5 s.
+    pub fn commit_timeout(mut self, timeout: Duration) -> Self {
+        self.rules.commit_timeout = timeout;
+        self
+    }
+
+    /// The longest that a shutdown takes. Handlers get seven tenths of it, and batches are sized to
+    /// take half of it at most. The default is 20 s.
     pub fn shutdown_timeout(mut self, timeout: Duration) -> Self {
         self.rules.shutdown_timeout = timeout;
         self
@@ -142,13 +152,15 @@ impl Builder {
     /// # Errors
     /// [`Error::Setting`] or [`Error::TopicName`], with the reason, for settings that cannot work.
     pub fn build(self) -> Result<Consumer> {
-        let mut rules = self.rules;
         let routes = self.routes.into_iter().map(Route::check);
-        let schedulers: Vec<_>;
-        (rules.routes, schedulers) = routes.collect::<Result<_>>()?;
-        rules.concurrency = self
-            .concurrency
-            .unwrap_or(rules.concurrency.max(rules.routes.len()));
+        let (routes, schedulers): (Vec<_>, Vec<_>) = routes.collect::<Result<_>>()?;
+        let rules = Rules {
+            // The default has counted no route so far.
+            concurrency: (self.concurrency).unwrap_or(self.rules.concurrency + routes.len()),
+            starts_at_end: starts_at_end(&self.connection),
+            routes,
+            ..self.rules
+        };
         check_routes(&rules, &schedulers)?;
         check_limits(&rules)?;
         let consuming = self.group.settings(&self.connection, &rules)?;
@@ -186,6 +198,13 @@ fn check_routes(rules: &Rules, schedulers: &[Option<Scheduler>]) -> Result<()> {
             format!("{topic:?} has two; put its options on one"),
         ));
     }
+    if let Some(route) = (rules.routes.iter()).find(|route| is_on_a_loop(route, &rules.routes)) {
+        let reason = format!(
+            "a failed record of {:?} would come straight back, for ever; name another topic",
+            route.topic
+        );
+        return Err(Error::setting("dead_letters_to", reason));
+    }
     let mut queues: Vec<_> = (schedulers.iter().flatten())
         .map(|scheduler| ptr::from_ref(scheduler.queue()))
         .collect();
@@ -197,6 +216,16 @@ fn check_routes(rules: &Rules, schedulers: &[Option<Scheduler>]) -> Result<()> {
         ));
     }
     Ok(())
+}
+
+/// Whether dead letters lead back to `start` with no delay on the way.
+fn is_on_a_loop(start: &RouteRules, routes: &[RouteRules]) -> bool {
+    let next = |route: &&RouteRules| {
+        let topic = route.dead_letter_topic.as_ref()?;
+        (routes.iter()).find(|next| next.topic == *topic && next.delay.is_zero())
+    };
+    let mut path = iter::successors(next(&start), next).take(routes.len());
+    path.any(|route| route.topic == start.topic)
 }
 
 fn check_limits(rules: &Rules) -> Result<()> {
@@ -224,6 +253,7 @@ fn check_limits(rules: &Rules) -> Result<()> {
     }
     let day = Duration::from_secs(86_400);
     check_range("commit_interval", rules.commit_interval, day)?;
+    check_range("commit_timeout", rules.commit_timeout, day)?;
     check_range("shutdown_timeout", rules.shutdown_timeout, day)
 }
 

@@ -24,6 +24,14 @@ pub enum Event {
         /// What happens to it now.
         next: Next,
     },
+    /// A handler marked its records as handled and then failed. The mark stands, so they do not
+    /// come again.
+    FailedAfterMark {
+        /// The record, or the last of a batch.
+        record: Record,
+        /// The handler's error or panic message.
+        cause: String,
+    },
     /// A handler failed on several records at once. They come again in smaller batches.
     BatchFailed {
         /// How many were left unhandled.
@@ -62,6 +70,9 @@ pub enum Event {
     },
     /// A handler has held the partition for longer than the max poll interval.
     Stalled(TopicPartition),
+    /// The partition was given up while a handler, or a write of a failed record, was still at
+    /// work. Those records come again.
+    Abandoned(TopicPartition),
     /// Kafka or the disk refused something. The consumer keeps the records and goes on.
     Trouble {
         /// What was being done.
@@ -90,6 +101,7 @@ pub enum LetterForm {
     /// Key, value and headers, with nothing added.
     Bare,
     /// Only the origin and the cause. The rest is in the original topic until retention ends.
+    /// Only on a route with [`allow_pointers`](super::Route::allow_pointers).
     Pointer,
 }
 
@@ -115,7 +127,7 @@ pub struct Progress {
 }
 
 /// A consumer's counters and gauges.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Stats {
     /// Partitions owned now.
@@ -134,6 +146,10 @@ pub struct Stats {
     pub dead_lettered: u64,
     /// Offsets that Kafka deleted before their turn.
     pub expired: u64,
+    /// How often Kafka or the disk has caused an [`Event::Trouble`].
+    pub troubles: u64,
+    /// The latest of those, which may be over by now.
+    pub last_trouble: Option<String>,
 }
 
 impl Event {
@@ -147,7 +163,11 @@ impl Event {
     pub(super) fn log(&self) {
         match self {
             Self::Assigned(_) => tracing::info!("{self}"),
-            Self::Expired { .. } => tracing::error!("{self}"),
+            Self::Expired { .. }
+            | Self::DeadLettered {
+                form: LetterForm::Pointer,
+                ..
+            } => tracing::error!("{self}"),
             _ => tracing::warn!("{self}"),
         }
     }
@@ -182,6 +202,11 @@ impl fmt::Display for Event {
                 let (place, attempt) = (place(record), record.attempt());
                 write!(f, "{place} failed attempt {attempt} with {cause:?}; {next}")
             }
+            Self::FailedAfterMark { record, cause } => write!(
+                f,
+                "{} failed with {cause:?} after it was marked as handled; it is not tried again",
+                place(record)
+            ),
             Self::BatchFailed { records, cause } => write!(
                 f,
                 "a batch of {records} records failed with {cause:?}; they come again in smaller batches"
@@ -211,6 +236,10 @@ impl fmt::Display for Event {
             Self::Stalled(partition) => write!(
                 f,
                 "a handler has held {partition} for longer than the max poll interval"
+            ),
+            Self::Abandoned(partition) => write!(
+                f,
+                "{partition} was given up while records were in hand; they come again"
             ),
             Self::Trouble { action, cause } => write!(f, "cannot {action}: {cause:?}"),
         }

@@ -11,6 +11,10 @@ const LONGEST_IDLE_FETCH: Duration = Duration::from_millis(50);
 
 const FETCH_MAX_BYTES: usize = 8 << 20;
 
+/// The range of the default session timeout. A stock broker refuses a shorter one.
+const SHORTEST_SESSION: Duration = Duration::from_secs(6);
+const LONGEST_SESSION: Duration = Duration::from_secs(45);
+
 /// Properties that have a method, which checks them against the others.
 const TYPED: [(&str, &str); 5] = [
     ("fetch.min.bytes", "fetch_min_bytes"),
@@ -89,13 +93,13 @@ impl Group {
                 };
             }
         };
-        let session =
-            (self.session_timeout).unwrap_or(max_poll_interval.min(Duration::from_secs(45)));
+        let session = (self.session_timeout)
+            .unwrap_or(max_poll_interval.clamp(SHORTEST_SESSION, LONGEST_SESSION));
         let heartbeat =
             (self.heartbeat_interval).unwrap_or((session / 3).min(Duration::from_secs(3)));
         check_range("session_timeout", session, Duration::from_secs(3600))?;
         check_range("heartbeat_interval", heartbeat, Duration::from_secs(3600))?;
-        if session > max_poll_interval {
+        if self.session_timeout > Some(max_poll_interval) {
             let reason =
                 format!("it must not exceed max_poll_interval, which is {max_poll_interval:?}");
             return Err(Error::setting("session_timeout", reason));
@@ -106,7 +110,12 @@ impl Group {
             );
             return Err(Error::setting("heartbeat_interval", reason));
         }
+        // librdkafka wants an interval no shorter than the session. The machine keeps to its own.
         Ok(settings
+            .set(
+                "max.poll.interval.ms",
+                max_poll_interval.max(session).as_millis(),
+            )
             .set("session.timeout.ms", session.as_millis())
             .set("heartbeat.interval.ms", heartbeat.as_millis()))
     }
@@ -132,10 +141,10 @@ impl Group {
             1 => self.max_wait.min(LONGEST_IDLE_FETCH),
             _ => self.max_wait,
         };
-        // librdkafka refuses a fetch limit below the limit for producing, which a shared
-        // `Connection` may have raised. A broker returns a larger record regardless.
+        // librdkafka refuses a fetch limit below the limit for producing, which means nothing to
+        // a consumer. A broker returns a larger record regardless.
         Ok(settings
-            .remove("message.max.bytes")
+            .set("message.max.bytes", fetch_max_bytes.clamp(1_000, 1_000_000))
             .set("fetch.min.bytes", self.fetch_min_bytes)
             .default("fetch.wait.max.ms", fetch_wait.as_millis())
             .default("fetch.max.bytes", FETCH_MAX_BYTES)
@@ -168,6 +177,11 @@ fn offsets(settings: Settings) -> Result<Settings> {
     }
 }
 
+pub(super) fn starts_at_end(connection: &Connection) -> bool {
+    let reset = connection.get("auto.offset.reset").unwrap_or_default();
+    (["latest", "largest", "end"].iter()).any(|name| name.eq_ignore_ascii_case(reset))
+}
+
 /// The settings of the producer that writes dead letters.
 pub(super) fn dead_letter_settings(connection: &Connection) -> Result<Settings> {
     Ok(Settings::new(connection)?
@@ -182,7 +196,8 @@ pub(super) fn dead_letter_settings(connection: &Connection) -> Result<Settings> 
         .set("batch.num.messages", 1)
         // The broker decides what fits, after compression.
         .set("message.max.bytes", 100_000_000)
-        .default("compression.type", "lz4")
+        // The strongest codec, since a record may have fitted its source topic only compressed.
+        .default("compression.type", "zstd")
         .default("message.timeout.ms", 30_000)
         .default("topic.metadata.propagation.max.ms", 3_000))
 }
@@ -195,4 +210,19 @@ pub(super) fn check_range(name: &str, value: Duration, longest: Duration) -> Res
         name,
         format!("{value:?} is not from 1ms to {longest:?}"),
     ))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_short_max_poll_interval_leaves_a_session_that_a_stock_broker_accepts() {
+        let mut rules = Rules::new("group", Vec::new());
+        rules.max_poll_interval = Duration::from_secs(2);
+        let settings = Group::default().settings(&Connection::new("broker.invalid"), &rules);
+        let settings = settings.unwrap();
+        assert_eq!(settings.get("session.timeout.ms"), Some("6000"));
+        assert_eq!(settings.get("max.poll.interval.ms"), Some("6000"));
+    }
 }

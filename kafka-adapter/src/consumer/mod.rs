@@ -110,8 +110,8 @@ impl Consumer {
     /// [shutdown timeout](Builder::shutdown_timeout).
     ///
     /// # Errors
-    /// [`Error::Uncommitted`] if handled records will come again, or [`Error::Kafka`] if the client
-    /// had stopped by itself.
+    /// [`Error::Uncommitted`] if records that were handled or in hand will come again, or
+    /// [`Error::Kafka`] if the client had stopped by itself.
     pub fn close(self) -> Result<()> {
         self.shared.shut_down();
         self.shared.wait_closed()
@@ -121,7 +121,7 @@ impl Consumer {
 impl Drop for Consumer {
     fn drop(&mut self) {
         self.shared.shut_down();
-        // A failed commit was reported as an event.
+        // What is left over was reported as an event.
         let _ = self.shared.wait_closed();
     }
 }

@@ -136,10 +136,15 @@ impl Record {
     /// to another member it does nothing. On a record that was parked it covers that record alone.
     pub fn mark_handled(&self) {
         let mut mark = self.tenure().mark.lock();
-        *mark = (*mark).max(Mark {
+        *mark = (*mark).max(self.mark());
+    }
+
+    /// The mark that covers it.
+    pub(super) fn mark(&self) -> Mark {
+        Mark {
             records: self.position() + 1,
             next_offset: self.offset().saturating_add(1),
-        });
+        }
     }
 
     pub(super) fn set_attempt(&mut self, attempt: u32) {

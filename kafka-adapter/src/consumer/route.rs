@@ -92,6 +92,14 @@ impl Route {
         self
     }
 
+    /// Lets the partition move on when the dead-letter topic refuses a record for its size or
+    /// content, by writing a letter that only says where the record is. The record itself is gone
+    /// when its topic's retention ends. By default the partition waits until the letter fits.
+    pub fn allow_pointers(mut self) -> Self {
+        self.rules.allows_pointers = true;
+        self
+    }
+
     /// Commits only as far as [`Record::mark_handled`](super::Record::mark_handled) says, for
     /// handlers that buffer records and write them out later.
     pub fn manual_marks(mut self) -> Self {
@@ -106,12 +114,6 @@ impl Route {
         rules.rate_limit = check_rate_limit(self.rate_limit)?;
         if let Some(topic) = &rules.dead_letter_topic {
             check_topic(topic)?;
-            if *topic == rules.topic && rules.delay.is_zero() {
-                let reason = format!(
-                    "a failed record of {topic:?} would come straight back, for ever; name another topic"
-                );
-                return Err(Error::setting("dead_letters_to", reason));
-            }
         }
         Ok((rules, self.scheduler))
     }

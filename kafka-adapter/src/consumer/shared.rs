@@ -7,7 +7,7 @@ use parking_lot::{Condvar, Mutex};
 use rdkafka::error::KafkaError;
 use tourbillon::{Alarm, Clock};
 
-use super::machine::{Action, Handout, Machine, Now, Rules, Shape};
+use super::machine::{Action, Handout, Leftovers, Machine, Now, Rules, Shape};
 use crate::{Error, Result};
 
 /// Leaving only spares the group a session timeout, so a dead broker is not waited for.
@@ -39,7 +39,7 @@ struct Life {
     deadline: Option<Instant>,
     fatal: Option<(&'static str, KafkaError)>,
     /// Set when the machine has closed.
-    uncommitted: Option<usize>,
+    leftovers: Option<Leftovers>,
     has_left: bool,
 }
 
@@ -188,8 +188,8 @@ impl Shared {
         }
     }
 
-    pub fn note_closed(&self, uncommitted: usize) {
-        self.change_life(|life| life.uncommitted = Some(uncommitted));
+    pub fn note_closed(&self, leftovers: Leftovers) {
+        self.change_life(|life| life.leftovers = Some(leftovers));
     }
 
     pub fn note_left(&self) {
@@ -205,7 +205,7 @@ impl Shared {
                 None => self.life_changed.wait(&mut life),
             }
         };
-        let is_open = |life: &mut Life| life.uncommitted.is_none() && !life.has_left;
+        let is_open = |life: &mut Life| life.leftovers.is_none() && !life.has_left;
         self.life_changed
             .wait_while_until(&mut life, is_open, deadline);
         let deadline = deadline.min(Instant::now() + LONGEST_LEAVE);
@@ -213,18 +213,17 @@ impl Shared {
             .wait_while_until(&mut life, |life| !life.has_left, deadline);
         // Whoever waits next has no reason to wait again.
         life.deadline = Some(Instant::now());
-        let uncommitted = life.uncommitted;
+        let leftovers = life.leftovers;
         drop(life);
         self.fatal_error()?;
-        match uncommitted {
-            Some(0) => Ok(()),
-            Some(_) => Err(Error::Uncommitted(
-                "Kafka did not accept the last commit in time",
-            )),
-            None => Err(Error::Uncommitted(
-                "a hook or the disk outlasted the shutdown timeout",
-            )),
-        }
+        Err(Error::Uncommitted(match leftovers {
+            None => "a hook or the disk outlasted the shutdown timeout",
+            Some(left) if left.uncommitted > 0 => "Kafka did not accept the last commit in time",
+            Some(left) if left.unfinished > 0 => {
+                "a handler or a write of a failed record outlasted the shutdown timeout"
+            }
+            Some(_) => return Ok(()),
+        }))
     }
 
     fn change_life(&self, change: impl FnOnce(&mut Life)) {

@@ -18,6 +18,7 @@ fn a_delay_beyond_the_max_poll_interval_costs_no_membership_and_holds_up_no_othe
     let builder = builder(&kafka, &unique("group"), Route::new(&slow).delay(delay))
         .route(Route::new(&distant).delay(HOUR))
         .route(Route::new(&fast))
+        .session_timeout(Duration::from_secs(3))
         .max_poll_interval(Duration::from_secs(3));
     let member = Member::start(builder);
 

@@ -75,7 +75,8 @@ fn a_refused_commit_is_reported_and_tried_again() {
     let (cluster, kafka) = mock(5);
     let refusal = RDKafkaRespErr::RD_KAFKA_RESP_ERR_GROUP_AUTHORIZATION_FAILED;
     cluster.request_errors(RDKafkaApiKey::OffsetCommit, &[refusal; 3]);
-    let member = Member::start(quick(&kafka, Route::new("orders")));
+    let builder = quick(&kafka, Route::new("orders")).commit_timeout(Duration::from_millis(1));
+    let member = Member::start(builder);
     wait_for_commit(&kafka, "group", "orders", 5);
     assert!(
         member
@@ -99,9 +100,18 @@ fn closing_with_the_broker_down_ends_and_says_what_is_uncommitted() {
 
 #[test]
 fn the_shutdown_hook_runs_though_no_broker_ever_answered() {
-    let nowhere = Connection::new(format!("127.0.0.1:{}", free_port()));
+    let address = format!("127.0.0.1:{}", free_port());
+    let nowhere = Connection::new(&address);
     let member = Member::start(Consumer::builder(&nowhere, "group").route(Route::new("orders")));
     member.events.find(|event| trouble(event).map(drop));
+    assert!(
+        member
+            .handle
+            .stats()
+            .last_trouble
+            .unwrap()
+            .contains(&address)
+    );
     let shutdowns = member.shutdowns.clone();
     member.stop().unwrap();
     assert_eq!(shutdowns.all(), [[]]);
@@ -119,7 +129,7 @@ fn a_handler_that_never_returns_does_not_hold_up_the_shutdown() {
     });
     member.records(4);
     wait_for_commit(&kafka, "group", "orders", 3);
-    member.stop().unwrap();
+    assert!(matches!(member.stop(), Err(Error::Uncommitted(_))));
     assert_eq!(kafka.committed("group", "orders", 0), Some(3));
 }
 
@@ -149,4 +159,21 @@ fn a_dropped_batch_comes_again_and_polling_ends_with_the_shutdown() {
     consumer.handle().shut_down();
     assert!(consumer.recv().unwrap().is_none());
     assert!(matches!(consumer.poll(PATIENCE), Err(Error::ShutDown)));
+}
+
+#[test]
+fn records_that_wait_in_a_group_that_starts_at_the_end_reach_the_next_owner() {
+    let (_cluster, kafka) = mock(5);
+    let latest = kafka.connection().set("auto.offset.reset", "Latest");
+    let start = |route| {
+        let builder = Consumer::builder(&latest, "group").route(route);
+        Member::start(builder.protocol(GroupProtocol::Kip848))
+    };
+    let first = start(Route::new("orders").delay(HOUR));
+    wait_for_commit(&kafka, "group", "orders", 5);
+    kafka.produce("orders", None, numbered(5..8));
+    first.stop().unwrap();
+    let second = start(Route::new("orders"));
+    assert_eq!(offsets(&second.records(3)), [5, 6, 7]);
+    second.stop().unwrap();
 }

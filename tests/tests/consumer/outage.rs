@@ -23,6 +23,7 @@ fn over_scram_and_tls_an_outage_longer_than_every_timeout_loses_nothing() {
     let member_of = |group: &str, route| {
         let builder = Consumer::builder(&connection, group).route(route);
         builder
+            .session_timeout(SESSION)
             .max_poll_interval(SESSION)
             .shutdown_timeout(Duration::from_secs(2))
     };

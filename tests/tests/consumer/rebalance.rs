@@ -1,5 +1,5 @@
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::sync::{Arc, OnceLock};
 use std::thread;
 use std::time::Duration;
 
@@ -124,6 +124,64 @@ fn a_paused_partition_that_moves_away_and_back_within_its_delay_skips_nothing() 
     });
 }
 
+/// The newcomer wants only the slow topic, whose handlers hold up the revocation.
+fn a_revocation_waits_for_a_handler(protocol: GroupProtocol) {
+    const STEPS: i64 = 25;
+    let (kafka, group) = (Kafka::shared(), unique("group"));
+    let (slow, fast) = (kafka.topic("slow", 2), kafka.topic("fast", 1));
+    fill(&kafka, &slow, 2, 0..1);
+    let (gate, topic) = (Arc::new(OnceLock::new()), slow.clone());
+    let opened = Arc::clone(&gate);
+    // The limit spreads the steps over several heartbeats.
+    let routes =
+        member_of(&group, protocol, Route::new(&slow)).route(Route::new(&fast).rate_limit(10));
+    let first = Member::handling(routes, move |record| {
+        if record.topic() == topic {
+            opened.wait();
+        }
+        Ok(())
+    });
+    first.records(2);
+    let second = Member::start(member_of(&group, protocol, Route::new(&slow)));
+    let step = |number: i64| {
+        kafka.produce(&fast, None, numbered(number..number + 1));
+        first.records(3 + number as usize)
+    };
+    (0..STEPS).for_each(|number| drop(step(number)));
+    assert_eq!(first.revoked.len(), 0);
+
+    gate.set(()).unwrap();
+    wait_until("the move", || second.handle.stats().partitions > 0);
+    assert_once_in_order(&step(STEPS)[2..], 1, STEPS + 1);
+    assert_eq!(second.seen.len(), 0);
+    second.stop().unwrap();
+    first.stop().unwrap();
+}
+
+#[test]
+#[ignore = "needs a broker: run tests/kafka.sh"]
+fn partitions_that_are_kept_flow_while_a_revocation_waits_for_a_handler() {
+    thread::scope(|scope| {
+        for protocol in [GroupProtocol::Cooperative, GroupProtocol::Kip848] {
+            scope.spawn(move || a_revocation_waits_for_a_handler(protocol));
+        }
+    });
+}
+
+#[test]
+#[ignore = "needs a broker: run tests/kafka.sh"]
+fn each_missing_topic_is_reported() {
+    let topics = [unique("typo"), unique("typo")];
+    let builder = builder(&Kafka::shared(), &unique("group"), Route::new(&topics[0]));
+    let member = Member::start(builder.route(Route::new(&topics[1])));
+    for topic in &topics {
+        member
+            .events
+            .find(|event| event.to_string().contains(topic).then_some(()));
+    }
+    member.stop().unwrap();
+}
+
 #[test]
 #[ignore = "needs a broker: run tests/kafka.sh"]
 fn a_slow_batch_handler_gets_smaller_batches_and_is_not_evicted() {
@@ -133,6 +191,7 @@ fn a_slow_batch_handler_gets_smaller_batches_and_is_not_evicted() {
     let revoked = Log::new();
     let hook = revoked.clone();
     let consumer = builder(&kafka, &group, Route::new(&topic))
+        .session_timeout(Duration::from_secs(3))
         .max_poll_interval(Duration::from_secs(3))
         .max_poll_records(40)
         .on_revoke(move |_| hook.push(()))

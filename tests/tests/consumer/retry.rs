@@ -90,7 +90,9 @@ fn a_record_at_the_size_limit_reaches_the_dead_letter_topic_and_holds_up_nothing
         let (topic, letters) = (kafka.topic("large", 1), unique("letters"));
         kafka.create_topic(&letters, 1, &[("max.message.bytes", limit)]);
         kafka.produce(&topic, None, [Message::new(&value), Message::new("small")]);
-        let route = Route::new(&topic).dead_letters_to(&letters);
+        let route = Route::new(&topic)
+            .dead_letters_to(&letters)
+            .allow_pointers();
         let member = Member::handling(builder(&kafka, &unique("group"), route), first_is_bad);
         assert_eq!(offsets(&member.records(2)), [0, 1]);
         member.events.find(|event| {
@@ -103,6 +105,25 @@ fn a_record_at_the_size_limit_reaches_the_dead_letter_topic_and_holds_up_nothing
         }
         member.stop().unwrap();
     }
+}
+
+#[test]
+#[ignore = "needs a broker: run tests/kafka.sh"]
+fn a_record_that_fits_its_topic_only_under_zstd_makes_a_whole_dead_letter() {
+    let kafka = Kafka::shared();
+    let (topic, letters) = (kafka.topic("packed", 1), kafka.topic("letters", 1));
+    let mut random = fastrand::Rng::with_seed(1);
+    let value: String = (0..1_500_000).map(|_| random.digit(16)).collect();
+    let packing =
+        (kafka.connection().set("compression.type", "zstd")).set("message.max.bytes", "2000000");
+    let folder = tempfile::tempdir().unwrap();
+    let producer = tourbillon_kafka::Producer::open(&folder, &packing).unwrap();
+    producer.send(&topic, &Message::new(&value)).unwrap();
+
+    let route = Route::new(&topic).dead_letters_to(&letters);
+    let member = Member::handling(builder(&kafka, &unique("group"), route), first_is_bad);
+    assert!(kafka.read(&letters, 1)[0].text() == value);
+    member.stop().unwrap();
 }
 
 #[test]

@@ -47,6 +47,7 @@ fn group_settings_that_cannot_work_are_refused_with_the_reason() {
         (base().concurrency(0), "concurrency"),
         (base().look_ahead_bytes(0), "look_ahead_bytes"),
         (base().commit_interval(Duration::ZERO), "commit_interval"),
+        (base().commit_timeout(Duration::ZERO), "commit_timeout"),
         (base().shutdown_timeout(Duration::MAX), "shutdown_timeout"),
         (kip848().session_timeout(10 * SECOND), "the broker decides"),
         (kip848().heartbeat_interval(SECOND), "the broker decides"),
@@ -86,6 +87,12 @@ fn routes_that_cannot_work_are_refused_with_the_reason() {
         with(Route::new("a").dead_letters_to("a")),
         "come straight back",
     );
+    let (a, b) = (
+        Route::new("a").dead_letters_to("b"),
+        Route::new("b").dead_letters_to("a"),
+    );
+    assert_refused(with(a.clone()).route(b.clone()), "come straight back");
+    with(a).route(b.delay(SECOND)).build().unwrap();
 
     let folder = tempfile::tempdir().unwrap();
     let scheduler = Scheduler::open(&folder).unwrap();
@@ -116,4 +123,11 @@ fn a_handle_refuses_unknown_topics_and_zeros() {
     assert!(handle.set_weight("orders", 0).is_err());
     assert!(handle.set_rate_limit("orders", Some(0)).is_err());
     handle.set_rate_limit("orders", None).unwrap();
+}
+
+#[test]
+fn a_fetch_limit_can_be_below_the_limit_for_producing() {
+    builder(&nowhere().set("fetch.max.bytes", "500000"))
+        .build()
+        .unwrap();
 }

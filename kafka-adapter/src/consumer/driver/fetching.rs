@@ -1,18 +1,23 @@
 //! Moving records from librdkafka's queue into the machine.
 
+use std::collections::hash_map::Entry;
 use std::time::{Duration, Instant};
 
 use rdkafka::consumer::Consumer;
 use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
 use rdkafka::{Message, Offset, Timestamp};
 
-use super::Driver;
+use super::{Driver, StandIn};
 use crate::client::raw_headers;
-use crate::consumer::Event;
 use crate::consumer::machine::{Fetch, Partition};
+use crate::failure::Failure;
 
 /// librdkafka repeats an error at every reconnection.
 const REPEAT_ERROR_AFTER: Duration = Duration::from_secs(30);
+
+/// What tells errors apart: their code, and their words if those name a topic. The words about a
+/// connection differ each time.
+pub(super) type Concern = (i32, Option<String>);
 
 impl Driver {
     /// Takes up to one full fetch of records, so that a pause takes effect in time.
@@ -20,8 +25,9 @@ impl Driver {
         let mut source = None;
         let mut partition = None;
         let mut bytes = 0;
+        let client = &self.fetcher().client;
         let error = loop {
-            let record = match self.member.client.poll(Duration::ZERO) {
+            let record = match client.poll(Duration::ZERO) {
                 Some(Ok(record)) => record,
                 other => break other.and_then(Result::err),
             };
@@ -49,13 +55,24 @@ impl Driver {
         };
         self.hand_in(partition, fetch);
         if let Some(error) = error {
-            self.handle_error(error);
+            let detail = client.context().last_error();
+            self.handle_error(error, detail);
+        }
+        // The member's own client still has notices and errors, but no records that count.
+        if let StandIn::Fetching(_) = self.stand_in
+            && let Some(error) = self
+                .member
+                .client
+                .poll(Duration::ZERO)
+                .and_then(Result::err)
+        {
+            self.handle_error(error, self.member.client.context().last_error());
         }
     }
 
     /// Tells the machine where each log stands. Only right while nothing is left to drain.
     pub(super) fn survey(&self) {
-        let Ok(positions) = self.member.client.position() else {
+        let Ok(positions) = self.fetcher().client.position() else {
             return;
         };
         for (partition, position) in self.offsets(&positions) {
@@ -79,7 +96,7 @@ impl Driver {
         }
     }
 
-    fn handle_error(&mut self, error: KafkaError) {
+    fn handle_error(&mut self, error: KafkaError, detail: Option<String>) {
         let code = error.rdkafka_error_code();
         let action = match code {
             Some(Code::InconsistentGroupProtocol) => {
@@ -95,22 +112,24 @@ impl Driver {
                         .shared
                         .fail("consume", KafkaError::MessageConsumptionFatal(code));
                 }
-                None => return self.report_error(&error),
+                None => return self.report_error(&error, detail),
             },
         };
         self.shared.fail(action, error);
     }
 
-    fn report_error(&mut self, error: &KafkaError) {
-        let code = error.rdkafka_error_code().map(|code| code as i32);
-        let is_recent = |at: &Instant| at.elapsed() < REPEAT_ERROR_AFTER;
-        if !self.errors_reported.get(&code).is_some_and(is_recent) {
-            self.errors_reported.insert(code, Instant::now());
-            let detail = self.member.client.context().last_error();
-            self.hooks.report(&Event::trouble(
-                "consume",
-                detail.unwrap_or_else(|| error.to_string()),
-            ));
+    fn report_error(&mut self, error: &KafkaError, detail: Option<String>) {
+        let code = error.rdkafka_error_code().unwrap_or(Code::Unknown);
+        let mut cause = detail.unwrap_or_else(|| error.to_string());
+        if code == Code::AllBrokersDown {
+            cause = format!("no answer from {}: {cause}", self.settings.brokers());
+        }
+        let topic = (Failure::of(code) == Failure::Destination).then(|| cause.clone());
+        self.errors_reported
+            .retain(|_, at| at.elapsed() < REPEAT_ERROR_AFTER);
+        if let Entry::Vacant(entry) = self.errors_reported.entry((code as i32, topic)) {
+            entry.insert(Instant::now());
+            self.report_trouble("consume", cause);
         }
     }
 }

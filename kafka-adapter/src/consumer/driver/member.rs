@@ -54,13 +54,17 @@ pub(super) enum Change {
 unsafe impl Send for Member {}
 
 impl Member {
-    /// `alarm` rings when there is something to poll.
-    pub fn join(settings: &Settings, topics: &[&str], alarm: Alarm) -> Result<Self> {
+    /// A client that is in no group yet. `alarm` rings when there is something to poll.
+    pub fn new(settings: &Settings, alarm: Alarm) -> Result<Self> {
         let mut client: Client = settings.create(Notices::default())?;
         client.set_nonempty_callback(move || alarm.ring());
         // SAFETY: the client is alive, and has this queue because it has a group id.
         let events = unsafe { rd_kafka_queue_get_consumer(client.client().native_ptr()) };
-        let member = Self { events, client };
+        Ok(Self { events, client })
+    }
+
+    pub fn join(settings: &Settings, topics: &[&str], alarm: Alarm) -> Result<Self> {
+        let member = Self::new(settings, alarm)?;
         let subscribed = member.client.subscribe(topics);
         subscribed.map_err(|cause| Error::kafka("subscribe", cause))?;
         Ok(member)

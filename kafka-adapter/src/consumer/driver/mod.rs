@@ -5,6 +5,7 @@ mod fetching;
 mod hooks;
 mod letters;
 mod member;
+mod stand_in;
 
 use std::collections::HashMap;
 use std::ffi::CString;
@@ -21,14 +22,15 @@ use tourbillon::Scheduler;
 pub(super) use hooks::Hooks;
 
 use super::Event;
-use super::machine::{Action, Fetch, Partition, Watermarks};
+use super::machine::{Action, Fetch, Leftovers, Partition, Watermarks};
 use super::shared::Shared;
 use crate::client::Settings;
 use crate::{Error, Result};
 use disk::Disk;
-use fetching::absolute;
+use fetching::{Concern, absolute};
 use letters::Letters;
 use member::{Change, Member};
+use stand_in::StandIn;
 
 const SURVEY_EVERY: Duration = Duration::from_millis(100);
 
@@ -40,12 +42,14 @@ struct Driver {
     /// By route.
     topics: Vec<CString>,
     disks: Vec<Option<Disk>>,
+    settings: Settings,
     member: Member,
+    stand_in: StandIn,
     letters: Option<Letters>,
     hooks: Hooks,
     /// Whether the machine has been asked about the oldest rebalance.
     is_revoking: bool,
-    errors_reported: HashMap<Option<i32>, Instant>,
+    errors_reported: HashMap<Concern, Instant>,
 }
 
 /// Frees whoever waits for the driver, even if it panics.
@@ -81,7 +85,9 @@ pub(super) fn start(
         shared: Arc::clone(shared),
         topics: topics.iter().map(c_name).collect(),
         disks: disks.collect::<Result<_>>()?,
+        settings: consuming.clone(),
         member,
+        stand_in: StandIn::Needless,
         letters,
         hooks,
         is_revoking: false,
@@ -100,14 +106,15 @@ impl Driver {
     fn run(mut self) {
         let mut fetch = Fetch::default();
         let mut next_survey = Instant::now();
-        let uncommitted = loop {
+        let leftovers = loop {
             self.drain(&mut fetch);
             self.collect_notices();
             let wait = match self.carry_out_actions() {
                 ControlFlow::Continue(wait) => wait,
-                ControlFlow::Break(uncommitted) => break uncommitted,
+                ControlFlow::Break(leftovers) => break leftovers,
             };
-            if !self.member.is_drained() || self.has_new_rebalance() {
+            self.call_stand_in_if_due();
+            if !self.clients().all(Member::is_drained) || self.has_new_rebalance() {
                 continue;
             }
             match next_survey.checked_duration_since(Instant::now()) {
@@ -119,7 +126,7 @@ impl Driver {
             }
         };
         self.disks.drain(..).flatten().for_each(Disk::finish);
-        self.shared.note_closed(uncommitted);
+        self.shared.note_closed(leftovers);
     }
 
     fn collect_notices(&mut self) {
@@ -143,7 +150,7 @@ impl Driver {
                     .map(|(partition, _)| partition)
                     .collect();
                 let lost = rebalance.change == Change::Lose;
-                self.is_revoking = true;
+                (self.is_revoking, self.stand_in) = (true, StandIn::soon());
                 self.shared
                     .update(|machine, now| machine.handle_revoked(partitions, lost, now));
             }
@@ -165,8 +172,7 @@ impl Driver {
                 Ok(committed) => committed,
                 Err(error) => {
                     // The rebalance stays unanswered, so this is tried again.
-                    self.hooks
-                        .report(&Event::trouble("read the group's offsets", error));
+                    self.report_trouble("read the group's offsets", error);
                     return thread::sleep(SURVEY_EVERY);
                 }
             };
@@ -179,7 +185,7 @@ impl Driver {
     }
 
     /// Continues with how long the machine can wait, or breaks when it has closed.
-    fn carry_out_actions(&mut self) -> ControlFlow<usize, Duration> {
+    fn carry_out_actions(&mut self) -> ControlFlow<Leftovers, Duration> {
         loop {
             match self.shared.next_action(SURVEY_EVERY) {
                 Ok(action) => self.carry_out(action)?,
@@ -188,17 +194,21 @@ impl Driver {
         }
     }
 
-    fn carry_out(&mut self, action: Action) -> ControlFlow<usize> {
+    fn carry_out(&mut self, action: Action) -> ControlFlow<Leftovers> {
         match action {
             Action::Pause(partition) => {
-                let paused = self.member.client.pause(&self.list([(partition, 0)]));
-                self.check("pause a partition", paused);
+                let list = self.list([(partition, 0)]);
+                for member in self.clients() {
+                    self.check("pause a partition", member.client.pause(&list));
+                }
             }
             Action::Resume(partition, offset) => {
                 let list = self.list([(partition, offset)]);
-                self.check("resume a partition", self.member.client.resume(&list));
+                for member in self.clients() {
+                    self.check("resume a partition", member.client.resume(&list));
+                }
                 // Only to wake the fetcher, which would otherwise go on within a second.
-                let _ = self.member.client.seek_partitions(list, CALL_TIMEOUT);
+                let _ = self.fetcher().client.seek_partitions(list, CALL_TIMEOUT);
             }
             Action::Commit(offsets) => {
                 if let refused @ Err(_) = self.member.start_commit(&self.list(offsets)) {
@@ -221,10 +231,11 @@ impl Driver {
             Action::ShutdownHook(progress) => self.hooks.shut_down(&progress),
             Action::Release(_) => {
                 self.is_revoking = false;
+                self.dismiss_stand_in();
                 self.check("give up partitions", self.member.answer_rebalance());
             }
             Action::Report(event) => self.hooks.report(&event),
-            Action::Close { uncommitted } => return ControlFlow::Break(uncommitted),
+            Action::Close(leftovers) => return ControlFlow::Break(leftovers),
         }
         ControlFlow::Continue(())
     }
@@ -232,7 +243,12 @@ impl Driver {
     fn answer_commit(&self, result: KafkaResult<()>) {
         let result = result.map_err(|error| error.to_string());
         self.shared
-            .with(|machine, now| machine.handle_committed(result, now));
+            .update(|machine, now| machine.handle_committed(result, now));
+    }
+
+    fn report_trouble(&self, action: &str, cause: impl ToString) {
+        let event = Event::trouble(action, cause);
+        self.shared.with(|machine, _| machine.report(event));
     }
 
     /// These calls are local, so a failure means that the client is broken.
@@ -248,7 +264,7 @@ impl Driver {
     }
 
     fn watermarks(&self, partition: Partition) -> Watermarks {
-        self.member
+        self.fetcher()
             .watermarks(&self.topics[partition.route], partition.index)
     }
 
@@ -260,11 +276,16 @@ impl Driver {
     }
 
     fn list(&self, offsets: impl IntoIterator<Item = (Partition, i64)>) -> TopicPartitionList {
+        let offsets = offsets.into_iter();
+        self.list_of(offsets.map(|(partition, offset)| (partition, Offset::Offset(offset))))
+    }
+
+    fn list_of(&self, offsets: impl Iterator<Item = (Partition, Offset)>) -> TopicPartitionList {
         let mut list = TopicPartitionList::new();
         for (Partition { route, index }, offset) in offsets {
             let mut element = list.add_partition(&self.shared.rules.routes[route].topic, index);
             element
-                .set_offset(Offset::Offset(offset))
+                .set_offset(offset)
                 .expect("a record's offset is not negative");
         }
         list

@@ -34,6 +34,26 @@ pub struct Watermarks {
     pub high: i64,
 }
 
+/// How far a partition that is kept has been fetched.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Reading {
+    /// Which one.
+    pub partition: Partition,
+    /// Where to go on, unless that is still for the group's offset to say.
+    pub next_offset: Option<i64>,
+    /// Whether its look-ahead is full.
+    pub is_paused: bool,
+}
+
+/// What a shutdown leaves to be done again, in partitions.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Leftovers {
+    /// Those whose progress could not be committed.
+    pub uncommitted: usize,
+    /// Those on which a handler or a write was still at work.
+    pub unfinished: usize,
+}
+
 /// Names a write that the machine waits for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Ticket(pub(super) LaneId);
@@ -79,8 +99,5 @@ pub enum Action {
     /// Tell the user.
     Report(Event),
     /// Leave the group. It is the last action.
-    Close {
-        /// Partitions with handled records that could not be committed.
-        uncommitted: usize,
-    },
+    Close(Leftovers),
 }

@@ -33,9 +33,10 @@ impl Machine {
         error: StoreError,
         now: Now,
     ) {
+        let allows_pointers = self.rules.routes[self.lanes[&id].route].allows_pointers;
         let smaller = match letter.form {
             LetterForm::Whole => Some(LetterForm::Bare),
-            LetterForm::Bare => Some(LetterForm::Pointer),
+            LetterForm::Bare => allows_pointers.then_some(LetterForm::Pointer),
             LetterForm::Pointer => None,
         };
         if let Some(form) = smaller.filter(|_| error.record_refused) {
@@ -46,7 +47,11 @@ impl Machine {
         self.resends
             .insert((now.steady_us.saturating_add(RESEND_AFTER_US), id));
         let action = format!("write a dead letter to {:?}", self.dead_letter_topic(id));
-        self.report(Event::trouble(action, error.cause));
+        let remedy = match error.record_refused {
+            true => "; the record waits until the topic's max.message.bytes and policy allow it",
+            false => "",
+        };
+        self.report(Event::trouble(action, error.cause + remedy));
     }
 
     pub(super) fn resend_dead_letters(&mut self, now: Now) {

@@ -3,8 +3,8 @@
 
 use super::lane::{LaneId, State};
 use super::rules::micros;
-use super::{Action, Machine, Now, Partition};
-use crate::consumer::{Progress, TopicPartition};
+use super::{Action, Leftovers, Machine, Now, Partition};
+use crate::consumer::{Event, Progress, TopicPartition};
 
 const RECOMMIT_AFTER_US: u64 = 100_000;
 
@@ -129,7 +129,7 @@ impl Machine {
             // Counted from the first try, so that a long hook does not use it up.
             let longest_us = now.steady_us.saturating_add(LONGEST_COMMIT_US);
             departure.commit_until_us = departure.commit_until_us.min(longest_us);
-            self.commit();
+            self.commit(now);
         } else {
             return self.let_go(departure, uncommitted);
         }
@@ -157,7 +157,17 @@ impl Machine {
     }
 
     fn let_go(&mut self, departure: Departure, uncommitted: usize) {
+        if uncommitted > 0 {
+            let action = "commit before giving up partitions, so handled records may come again";
+            self.report(Event::trouble(action, self.commits.obstacle()));
+        }
+        let mut unfinished = self.abandoned.len();
         for id in departure.lanes {
+            let lane = &self.lanes[&id];
+            if lane.is_busy() {
+                unfinished += 1;
+                self.report(Event::Abandoned(TopicPartition::from(&*lane.tenure)));
+            }
             match self.lanes[&id].partition() {
                 Some(partition) => self.drop_partition(id, partition),
                 None => self.unpark(id),
@@ -170,7 +180,10 @@ impl Machine {
         self.departures.clear();
         self.resends.clear();
         self.commits.disarm();
-        self.actions.push_back(Action::Close { uncommitted });
+        self.actions.push_back(Action::Close(Leftovers {
+            uncommitted,
+            unfinished,
+        }));
     }
 
     fn drop_partition(&mut self, id: LaneId, partition: Partition) {

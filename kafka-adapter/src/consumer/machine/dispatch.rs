@@ -26,6 +26,9 @@ impl Machine {
             self.lane(id).state = State::Idle;
             self.schedule(id, now);
         }
+        if self.commits.holds_handouts(now) {
+            return None;
+        }
         let mut handout = Handout::new(shape, now.steady_us, self.recall.clone());
         self.fill(&mut handout, now);
         let first_route = handout.claims.first()?.route;
@@ -54,8 +57,9 @@ impl Machine {
 
     fn fill(&mut self, handout: &mut Handout, now: Now) {
         let is_mixed = handout.shape == Shape::Mixed;
-        // A third of the interval leaves a rebalance time for a batch that runs twice as long.
-        let batch_us = micros(self.rules.max_poll_interval) / 3;
+        // A rebalance and a shutdown each wait seven tenths of their time for a batch.
+        let batch_us =
+            micros((self.rules.max_poll_interval / 3).min(self.rules.shutdown_timeout / 2));
         let time_us = match handout.shape {
             Shape::Slice => batch_us.min(SLICE_US),
             Shape::Mixed | Shape::Batch => batch_us,

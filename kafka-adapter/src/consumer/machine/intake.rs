@@ -5,8 +5,8 @@ use std::sync::Arc;
 use super::lane::{Lane, LaneId, Reader, Source};
 use super::rules::micros;
 use super::shares::GRACE_US;
-use super::{Action, Fetch, Machine, Now, Partition, RouteRules, Watermarks};
-use crate::consumer::record::{Mark, Tenure};
+use super::{Action, Fetch, Machine, Now, Partition, Reading, RouteRules, Watermarks};
+use crate::consumer::record::Tenure;
 use crate::consumer::{Event, TopicPartition};
 
 impl Machine {
@@ -25,7 +25,8 @@ impl Machine {
             // Until the broker says otherwise, so that the first to answer gets no head start.
             is_behind: true,
             had_bad_timestamp: false,
-            committed: Mark::default(),
+            start: None,
+            committed: None,
             is_lost: false,
         };
         let id = self.add_lane(Lane::new(route, tenure, Source::Partition(reader)));
@@ -60,6 +61,9 @@ impl Machine {
             return;
         };
         self.check_continuity(id, first.offset, log);
+        if last_fetched.is_none() {
+            self.pin_start(id, first.offset, now);
+        }
 
         let rules = &self.rules.routes[partition.route];
         let lane = self.lanes.get_mut(&id).expect("an owned lane exists");
@@ -99,6 +103,10 @@ impl Machine {
             return;
         };
         let reader = self.reader(id);
+        if reader.next_offset.or(reader.start).is_none() {
+            self.pin_start(id, position.unwrap_or(log.high), now);
+        }
+        let reader = self.reader(id);
         reader.next_offset = reader.next_offset.max(position);
         let next_offset = reader.next_offset.unwrap_or(log.low).max(log.low);
         reader.is_behind &= log.high > next_offset;
@@ -107,6 +115,28 @@ impl Machine {
             self.reader(id).next_offset = Some(next_offset);
         }
         self.schedule(id, now);
+    }
+
+    /// The partitions that are not being given up.
+    pub fn readings(&self) -> Vec<Reading> {
+        let readings = self.owned.iter().filter_map(|(&partition, id)| {
+            let lane = &self.lanes[id];
+            let reader = lane.reader().filter(|_| !lane.is_leaving)?;
+            Some(Reading {
+                partition,
+                next_offset: reader.next_offset.or(reader.start),
+                is_paused: self.loads[partition.route].paused.contains(id),
+            })
+        });
+        readings.collect()
+    }
+
+    /// The next owner would otherwise start at the end anew, past the records that wait here.
+    fn pin_start(&mut self, id: LaneId, offset: i64, now: Now) {
+        if self.rules.starts_at_end {
+            self.reader(id).start = Some(offset);
+            self.commits.hasten(now);
+        }
     }
 
     /// Fetches again what has room, after `freed_bytes` left a lane's backlog.

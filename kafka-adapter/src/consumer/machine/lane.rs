@@ -1,5 +1,6 @@
 //! A line of records that are handled one after another.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use tourbillon::{Lease, TimerKey};
@@ -28,6 +29,11 @@ pub(super) struct Lane {
     /// Set while the culprit of a failed batch is sought: most records in a batch, which the lane
     /// then has to itself.
     pub narrowed_to: Option<usize>,
+    /// Set from when it failed together with other lanes until it has been tried alone.
+    pub is_separated: bool,
+    /// Runs of records that are stored elsewhere, behind records that the user has yet to mark: the
+    /// position at which each starts, and the mark at its end.
+    passed_over: BTreeMap<u64, Mark>,
     pub last_handled: Option<i64>,
     /// Set once it is being given up. From then on it is never handed out.
     pub is_leaving: bool,
@@ -48,7 +54,9 @@ pub(super) struct Reader {
     /// Whether the broker is thought to hold more records that are overdue.
     pub is_behind: bool,
     pub had_bad_timestamp: bool,
-    pub committed: Mark,
+    /// Where reading began, if the next owner would begin at a later end unless that is committed.
+    pub start: Option<i64>,
+    pub committed: Option<Mark>,
     pub is_lost: bool,
 }
 
@@ -85,6 +93,8 @@ impl Lane {
             failures: 0,
             retry_at_us: 0,
             narrowed_to: None,
+            is_separated: false,
+            passed_over: BTreeMap::new(),
             last_handled: None,
             is_leaving: false,
         }
@@ -136,10 +146,41 @@ impl Lane {
         record.expect("a record stays until it is settled")
     }
 
+    /// Lets the first record be committed once all before it are marked. Marking it would cover
+    /// those too.
+    pub fn pass_over(&mut self) {
+        let (record, marked) = (self.failed_record(), self.mark().records);
+        if marked == record.position() {
+            self.passed_over.clear();
+            return record.mark_handled();
+        }
+        match self.passed_over.last_entry() {
+            Some(mut run) if run.get().records == record.position() => {
+                run.insert(record.mark());
+            }
+            _ => drop(self.passed_over.insert(record.position(), record.mark())),
+        }
+        while let Some(run) = self.passed_over.first_entry()
+            && run.get().records < marked
+        {
+            run.remove();
+        }
+    }
+
+    /// How far the lane may be committed.
+    pub fn mark(&self) -> Mark {
+        let marked = self.tenure.mark();
+        let run = self.passed_over.range(..=marked.records).next_back();
+        run.map_or(marked, |(_, &end)| end.max(marked))
+    }
+
     /// What there is to commit, if anything.
     pub fn uncommitted(&self) -> Option<Mark> {
-        let (reader, mark) = (self.reader()?, self.tenure.mark());
-        (mark > reader.committed && !reader.is_lost).then_some(mark)
+        let (reader, mut mark) = (self.reader()?, self.mark());
+        if mark.records == 0 {
+            mark.next_offset = reader.start?;
+        }
+        (Some(mark) != reader.committed && !reader.is_lost).then_some(mark)
     }
 
     pub fn is_lost(&self) -> bool {

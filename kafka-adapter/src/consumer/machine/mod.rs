@@ -62,7 +62,7 @@ use std::num::NonZeroU32;
 use tourbillon::Wheel;
 
 pub use super::record::Fetch;
-pub use action::{Action, Now, Partition, StoreError, Ticket, Watermarks};
+pub use action::{Action, Leftovers, Now, Partition, Reading, StoreError, Ticket, Watermarks};
 pub use handout::{Handout, Shape};
 pub use parking::Chore;
 pub use rules::{RouteRules, Rules};
@@ -140,6 +140,7 @@ impl Machine {
             self.resend_dead_letters(now);
             self.advance_departure(now);
             self.commit_if_due(now);
+            self.report_overdue_commit(now);
         }
         let mut action = self.actions.pop_front()?;
         // More records may have come since this was decided, and must not be fetched again.
@@ -188,11 +189,15 @@ impl Machine {
             partitions: self.owned.len(),
             paused: sum(|load| load.paused.len()),
             look_ahead_bytes: sum(|load| load.bytes + load.parked_bytes),
-            ..self.counters
+            ..self.counters.clone()
         }
     }
 
     pub(super) fn report(&mut self, event: Event) {
+        if let Event::Trouble { .. } = event {
+            self.counters.troubles += 1;
+            self.counters.last_trouble = Some(event.to_string());
+        }
         self.actions.push_back(Action::Report(event));
     }
 

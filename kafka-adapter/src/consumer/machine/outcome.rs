@@ -1,12 +1,14 @@
 //! What follows when a handout comes back: progress, a retry, parking or a dead letter.
 
+use std::ptr;
+use std::sync::Arc;
 use std::time::Duration;
 
 use super::handout::Claim;
 use super::lane::{LaneId, Source, State};
 use super::rules::micros;
 use super::{Handout, Machine, Now, Shape, StoreError, Ticket};
-use crate::consumer::{Event, HandlerError, Next};
+use crate::consumer::{Event, HandlerError, Next, Record};
 
 /// A record with no attempt left must not keep a handler spinning.
 const SHORTEST_KEEP: Duration = Duration::from_secs(1);
@@ -18,12 +20,18 @@ impl Machine {
         if handout.shape != Shape::Mixed {
             self.shares.routes[handout.claims[0].route].handlers -= 1;
         }
-        handout.claims.retain_mut(|claim| self.reclaim(claim, now));
+        (handout.claims).retain_mut(|claim| self.reclaim(claim, &handout.records, now));
         let unhandled = |claim: &Claim| claim.records - claim.handled;
         let suspects: usize = handout.claims.iter().map(unhandled).sum();
-        if let Some(error) = handout.failure.as_ref().filter(|_| suspects > 1) {
-            let (records, cause) = (suspects, error.cause.clone());
-            self.report(Event::BatchFailed { records, cause });
+        let is_mixed =
+            (handout.claims.iter()).any(|claim| (1..suspects).contains(&unhandled(claim)));
+        if let Some(error) = &handout.failure {
+            let cause = error.cause.clone();
+            match (suspects, handout.records.last()) {
+                (0, Some(last)) if !handout.claims.is_empty() => self.fail_marked(last, cause),
+                (0 | 1, _) => {}
+                (records, _) => self.report(Event::BatchFailed { records, cause }),
+            }
         }
         for claim in handout.claims {
             let (id, unhandled) = (claim.lane, unhandled(&claim));
@@ -35,6 +43,7 @@ impl Machine {
                 _ if self.lanes[&id].is_leaving => {}
                 (Some(error), _) => self.fail(id, error, now),
                 (None, Some(error)) if suspects == 1 => self.fail(id, error.clone(), now),
+                (None, Some(_)) if is_mixed => self.separate(id, unhandled),
                 (None, Some(error)) => self.narrow(id, unhandled, error, now),
                 (None, None) => {}
             }
@@ -91,7 +100,7 @@ impl Machine {
     }
 
     /// Takes a lane out of hand, and counts what the handler marked. False if the lane is gone.
-    fn reclaim(&mut self, claim: &mut Claim, now: Now) -> bool {
+    fn reclaim(&mut self, claim: &mut Claim, records: &[Record], now: Now) -> bool {
         let Some(lane) = self.lanes.get_mut(&claim.lane) else {
             let partition = self.abandoned.remove(&claim.lane);
             if let Some(&successor) = partition.and_then(|partition| self.owned.get(&partition)) {
@@ -106,10 +115,22 @@ impl Machine {
             .records
             .saturating_sub(lane.backlog.settled());
         if marked > claim.handled as u64 {
+            if let Some(error) = claim.failure.take() {
+                let tenure = Arc::clone(&lane.tenure);
+                let is_ours = |record: &&Record| ptr::eq(record.tenure(), &*tenure);
+                let record = records.iter().filter(is_ours).nth(claim.handled);
+                self.fail_marked(record.expect("the claim is for it"), error.cause);
+            }
             claim.handled = marked.min(claim.records as u64) as usize;
-            claim.failure = None;
         }
         true
+    }
+
+    /// The mark may be committed already, so it cannot be taken back.
+    fn fail_marked(&mut self, record: &Record, cause: String) {
+        self.counters.failed += 1;
+        let record = record.clone();
+        self.report(Event::FailedAfterMark { record, cause });
     }
 
     /// Drops a lane's first `records`, which need nothing more.
@@ -133,11 +154,7 @@ impl Machine {
     /// Settles a failed record that is now stored elsewhere.
     fn pass_over(&mut self, id: LaneId) {
         let lane = self.lane(id);
-        let record = lane.failed_record();
-        // Marking it would otherwise cover records that the user has yet to mark.
-        if lane.tenure.mark().records == record.position() {
-            record.mark_handled();
-        }
+        lane.pass_over();
         lane.narrowed_to = None;
         self.settle(id, 1);
     }
@@ -151,12 +168,19 @@ impl Machine {
         }
     }
 
+    /// It may be another lane's fault, so this one comes again alone and at once.
+    fn separate(&mut self, id: LaneId, unhandled: usize) {
+        let lane = self.lane(id);
+        (lane.narrowed_to, lane.is_separated) = (Some(unhandled), true);
+    }
+
     /// A record is blamed only when it fails alone, so a failed batch is halved.
     fn narrow(&mut self, id: LaneId, unhandled: usize, error: &HandlerError, now: Now) {
         let lane = self.lanes.get_mut(&id).expect("a reclaimed lane exists");
         let rules = &self.rules.routes[lane.route];
         // Waiting at every halving would multiply the policy's first delay.
-        if lane.narrowed_to.is_none() && !error.permanent && !rules.parks {
+        let is_first = std::mem::take(&mut lane.is_separated) || lane.narrowed_to.is_none();
+        if is_first && !error.permanent && !rules.parks {
             let wait = rules
                 .retry
                 .delay(1, self.random.u64(..))
@@ -170,7 +194,8 @@ impl Machine {
         let most = self.rules.max_poll_records;
         let lane = self.lane(id);
         let doubled = lane.narrowed_to.map(|records| records.saturating_mul(2));
-        lane.narrowed_to = doubled.filter(|&records| records < most);
+        let is_cleared = std::mem::take(&mut lane.is_separated);
+        lane.narrowed_to = doubled.filter(|&records| records < most && !is_cleared);
     }
 
     fn fail(&mut self, id: LaneId, error: HandlerError, now: Now) {
@@ -178,7 +203,7 @@ impl Machine {
         let rules = &self.rules.routes[lane.route];
         lane.failures = lane.failures.saturating_add(1);
         // The record comes again by itself, so its next failure is its own too.
-        lane.narrowed_to = Some(1);
+        (lane.narrowed_to, lane.is_separated) = (Some(1), false);
         let random = self.random.u64(..);
         let next = match rules.retry.delay(lane.failures, random) {
             Some(wait) if !error.permanent => Next::Retry(wait),

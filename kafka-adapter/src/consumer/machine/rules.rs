@@ -17,6 +17,10 @@ pub struct Rules {
     pub max_poll_interval: Duration,
     /// How often progress is committed.
     pub commit_interval: Duration,
+    /// How long commits may go unconfirmed before that is reported, and handouts wait for them.
+    pub commit_timeout: Duration,
+    /// Whether a partition with no committed offset is read from its end.
+    pub starts_at_end: bool,
     /// How long a shutdown may take.
     pub shutdown_timeout: Duration,
     /// Memory for fetched records. Each partition may overshoot by one `Fetch`.
@@ -46,6 +50,8 @@ pub struct RouteRules {
     pub parks: bool,
     /// Where records go after their last attempt.
     pub dead_letter_topic: Option<Arc<str>>,
+    /// Whether a record that the dead-letter topic refuses is replaced by a pointer to it.
+    pub allows_pointers: bool,
     /// Whether only `Record::mark_handled` lets a record be committed.
     pub manual_marks: bool,
 }
@@ -55,13 +61,16 @@ impl Rules {
     pub fn new(group: impl Into<String>, routes: Vec<RouteRules>) -> Self {
         Self {
             group: group.into(),
+            // One is kept for each route, and a backlog on one of them can use eight.
+            concurrency: routes.len() + 7,
             routes,
             max_poll_records: 500,
             max_poll_interval: Duration::from_secs(300),
             commit_interval: Duration::from_secs(1),
+            commit_timeout: Duration::from_secs(5),
+            starts_at_end: false,
             shutdown_timeout: Duration::from_secs(20),
             look_ahead_bytes: 64 << 20,
-            concurrency: 8,
             strict_priority: false,
         }
     }
@@ -79,6 +88,7 @@ impl RouteRules {
             retry: RetryPolicy::default(),
             parks: false,
             dead_letter_topic: None,
+            allows_pointers: false,
             manual_marks: false,
         }
     }

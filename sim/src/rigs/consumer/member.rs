@@ -216,6 +216,7 @@ impl Member {
             self.is_committing = result.is_err();
             self.machine
                 .handle_committed(result.map_err(str::to_owned), now);
+            self.receiver.ring(world);
         }
         let (partitions, is_lost) = match self.membership.poll(world, is_online) {
             None => return,
@@ -384,7 +385,7 @@ impl Member {
                 self.membership.answer(world);
             }
             Action::Report(_) => {}
-            Action::Close { .. } => return ControlFlow::Break(()),
+            Action::Close(_) => return ControlFlow::Break(()),
         }
         ControlFlow::Continue(())
     }

@@ -51,7 +51,7 @@ fn hooks_run_when_nothing_was_consumed_and_nothing_is_committed() {
     next_action!(rig, Action::Release(_));
     rig.machine.handle_shutdown(rig.now);
     next_action!(rig, Action::ShutdownHook(progress) if last_handled(&progress) == [None]);
-    next_action!(rig, Action::Close { uncommitted: 0 });
+    next_action!(rig, Action::Close(left) if left == Leftovers::default());
 
     let mut never_assigned = Rig::new(rules(1), &[]);
     never_assigned.machine.handle_shutdown(rig.now);
@@ -106,19 +106,89 @@ fn a_paused_partition_is_resumed_before_it_is_released() {
     assert_eq!(rig.handle_all(), NOTHING);
 }
 
-#[test]
-fn a_refused_commit_is_tried_again_and_reported_once() {
+/// Two records are handled, and this many commits of them are refused before one succeeds.
+fn events_after_refusals(refusals: usize) -> Vec<Event> {
     let mut rig = Rig::new(rules(1), &[A0]);
     rig.fetch(A0, 0..2);
     rig.handle_all();
-    for _ in 0..3 {
+    for _ in 0..refusals {
         assert!(
             matches!(wait_for_action(&mut rig), Action::Commit(offsets) if offsets == [(A0, 2)])
         );
         rig.machine.handle_committed(Err("busy".into()), rig.now);
     }
     assert_eq!(rig.commit(), [(A0, 2)]);
-    assert_eq!(rig.events.len(), 1);
+    rig.pass(HOUR);
+    rig.actions();
+    rig.events
+}
+
+#[test]
+fn a_refused_commit_is_tried_again_and_reported_once_if_that_persists() {
+    assert!(events_after_refusals(3).is_empty());
+    let events = events_after_refusals(20);
+    assert!(matches!(&events[..], [Event::Trouble { cause, .. }] if cause == "busy"));
+}
+
+#[test]
+fn handouts_wait_for_a_commit_that_is_overdue_and_that_is_reported() {
+    let mut rig = Rig::new(rules(1), &[A0]);
+    rig.fetch(A0, 0..1);
+    rig.handle_all();
+    assert!(matches!(wait_for_action(&mut rig), Action::Commit(_)));
+    rig.pass(5 * SECOND - 1);
+    rig.fetch(A0, 1..2);
+    assert_eq!(rig.handle_all(), [1]);
+    rig.pass(1);
+    rig.fetch(A0, 2..3);
+    assert_eq!(rig.handle_all(), NOTHING);
+    rig.actions();
+    assert!(matches!(rig.events[..], [Event::Trouble { .. }]));
+    assert_eq!(rig.machine.stats().troubles, 1);
+    rig.machine
+        .handle_committed(Err("illegal generation".into()), rig.now);
+    assert_eq!(rig.handle_all(), [2]);
+}
+
+#[test]
+fn a_group_that_starts_at_the_end_commits_where_that_was() {
+    let mut rules = rules(1);
+    (rules.starts_at_end, rules.routes[0].delay) = (true, Duration::from_secs(3600));
+    let mut rig = Rig::new(rules, &[]);
+    rig.machine.handle_assigned(A0, None, rig.now);
+    rig.machine.handle_assigned(A1, None, rig.now);
+    rig.fetch(A0, 0..100);
+    rig.machine
+        .handle_drained(A1, None, Watermarks { low: 0, high: 8 }, rig.now);
+    next_action!(rig, Action::Commit(offsets) if offsets == [(A0, 0), (A1, 8)]);
+    rig.machine.handle_committed(Ok(()), rig.now);
+    rig.machine
+        .handle_drained(A1, None, Watermarks { low: 0, high: 9 }, rig.now);
+    assert_eq!(rig.commit(), []);
+    // The broker's description can run ahead of the records.
+    rig.fetch(A1, 7..9);
+    assert_eq!(rig.commit(), [(A1, 7)]);
+}
+
+#[test]
+fn a_shutdown_that_abandons_a_handler_says_so() {
+    let mut rig = Rig::new(rules(1), &[A0]);
+    rig.fetch(A0, 0..2);
+    let _stuck = rig.take(Shape::Batch).unwrap();
+    rig.machine.handle_shutdown(rig.now);
+    assert!(matches!(wait_for_action(&mut rig), Action::ShutdownHook(_)));
+    next_action!(rig, Action::Close(left) if left.unfinished == 1);
+    assert!(matches!(rig.events[..], [Event::Abandoned(_)]));
+}
+
+#[test]
+fn a_backlog_gets_eight_handlers_however_many_routes_are_idle() {
+    let partitions: Vec<_> = (0..9).map(|index| Partition { route: 0, index }).collect();
+    let mut rig = Rig::new(rules(10), &partitions);
+    for &partition in &partitions {
+        rig.fetch(partition, 0..1);
+    }
+    assert_eq!(std::iter::from_fn(|| rig.take(Shape::Batch)).count(), 8);
 }
 
 #[test]
@@ -138,7 +208,7 @@ fn shutdown_ends_in_time_with_a_stuck_handler_a_silent_broker_and_a_rebalance_un
     let uncommitted = loop {
         match wait_for_action(&mut rig) {
             Action::RevokeHook(_) | Action::ShutdownHook(_) => hooks += 1,
-            Action::Close { uncommitted } => break uncommitted,
+            Action::Close(left) => break left.uncommitted,
             _ => {}
         }
     };
@@ -168,7 +238,8 @@ fn a_slow_handler_gets_batches_that_fit_and_a_recovered_one_full_batches() {
         records
     };
     let sizes = [2 * SECOND, HOUR, 2 * SECOND].map(&mut batch_taking);
-    assert_eq!(sizes, [500, 50, 1]);
+    // Half of the shutdown timeout is 10 s.
+    assert_eq!(sizes, [500, 5, 1]);
     assert_eq!([MS; 20].map(&mut batch_taking)[19], 500);
 }
 

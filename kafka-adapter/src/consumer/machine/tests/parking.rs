@@ -173,7 +173,7 @@ fn shutdown_returns_unhandled_and_foreign_records_to_the_queue() {
     ));
     parked.apply();
     parked.apply();
-    next_action!(parked.rig, Action::Close { uncommitted: 0 });
+    next_action!(parked.rig, Action::Close(left) if left == Leftovers::default());
     let usage = parked.queue.usage();
     assert_eq!((parked.queue.len(), usage.in_hand), (2, 0));
 }

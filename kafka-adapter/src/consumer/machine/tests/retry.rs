@@ -141,8 +141,28 @@ fn a_dead_letter_that_cannot_be_written_holds_its_partition_and_is_sent_again() 
 }
 
 #[test]
-fn a_letter_that_is_too_large_drops_its_added_headers_before_it_drops_the_record() {
+fn a_record_that_is_too_large_for_the_dead_letter_topic_is_kept() {
     let mut rig = with_dead_letters();
+    rig.fetch(A0, 0..1);
+    rig.handle(permanent);
+    for _ in 0..4 {
+        for _whole_then_bare in 0..2 {
+            let (ticket, message) = letter(&mut rig);
+            assert_eq!(message.value(), Some(&b"value"[..]));
+            rig.stored(ticket, refusal(true));
+        }
+        assert!(rig.action().is_none());
+        assert!(matches!(rig.events.last(), Some(Event::Trouble { .. })));
+        rig.pass(SECOND);
+    }
+}
+
+#[test]
+fn where_pointers_are_allowed_a_letter_drops_its_added_headers_and_then_the_record() {
+    let mut rules = rules(1);
+    rules.routes[0].dead_letter_topic = Some("a-dlt".into());
+    rules.routes[0].allows_pointers = true;
+    let mut rig = Rig::new(rules, &[A0]);
     rig.fetch(A0, 0..1);
     rig.handle(permanent);
     let (ticket, _) = letter(&mut rig);
@@ -245,4 +265,22 @@ fn a_handout_that_gets_no_result_comes_again_with_no_attempt_counted() {
             .collect::<Vec<_>>(),
         [1, 1]
     );
+}
+
+#[test]
+fn after_a_mixed_batch_fails_only_the_partition_at_fault_waits() {
+    let mut rig = Rig::new(rules(2), &[A0, B0]);
+    rig.fetch(A0, 0..4);
+    rig.fetch(B0, 10..14);
+    let mut handled = Vec::new();
+    while let Some(handout) = rig.take(Shape::Mixed) {
+        let result = handout.records().iter().try_for_each(fails_at(3));
+        if result.is_ok() {
+            handled.extend(offsets(handout.records()));
+        }
+        rig.finish(handout, result);
+    }
+    assert_eq!(handled, [10, 11, 12, 13]);
+    rig.pass(SECOND);
+    assert_eq!(rig.handle_all(), [0, 1, 2, 3]);
 }
