@@ -2,6 +2,7 @@ use std::error::Error as StdError;
 use std::ffi::CString;
 use std::fmt;
 use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 use rdkafka::bindings::rd_kafka_oauthbearer_set_token;
@@ -15,12 +16,16 @@ use tracing::{debug, error, info, warn};
 use crate::connection::TokenProvider;
 use crate::{Error, Result};
 
+/// librdkafka repeats an error at every reconnection, which can be many times a second.
+const WARN_EVERY: Duration = Duration::from_secs(10);
+
 /// What every client has in common: logs go to `tracing`, and tokens come from the provider.
 pub struct Context<T = ()> {
     /// What this client's callbacks need.
     pub state: T,
     tokens: Option<TokenProvider>,
     last_error: Mutex<Option<String>>,
+    warned_at: Mutex<Option<Instant>>,
 }
 
 impl<T: Send + Sync> Context<T> {
@@ -29,7 +34,17 @@ impl<T: Send + Sync> Context<T> {
             state,
             tokens,
             last_error: Mutex::new(None),
+            warned_at: Mutex::new(None),
         }
+    }
+
+    fn may_warn(&self, now: Instant) -> bool {
+        let mut warned_at = self.warned_at.lock();
+        let is_due = warned_at.is_none_or(|at| now.duration_since(at) >= WARN_EVERY);
+        if is_due {
+            *warned_at = Some(now);
+        }
+        is_due
     }
 
     /// The latest trouble with the connection, in librdkafka's words. It explains a timeout.
@@ -94,6 +109,10 @@ impl<T: Send + Sync> ClientContext for Context<T> {
             }
             // A failed connection is retried, and also reported through `error` below.
             _ if facility == "FAIL" => debug!(target: "librdkafka", facility, "{line}"),
+            // Any rebalance can fence a transaction, which is then aborted and done again.
+            Level::Error if facility == "TXNERR" && line.0.contains("ILLEGAL_GENERATION") => {
+                info!(target: "librdkafka", facility, "{line}");
+            }
             Level::Emerg | Level::Alert | Level::Critical | Level::Error => {
                 error!(target: "librdkafka", facility, "{line}");
             }
@@ -111,7 +130,11 @@ impl<T: Send + Sync> ClientContext for Context<T> {
         {
             return debug!(target: "librdkafka", "{reason}");
         }
-        warn!(target: "librdkafka", "{reason}");
+        if self.may_warn(Instant::now()) {
+            warn!(target: "librdkafka", "{reason}");
+        } else {
+            debug!(target: "librdkafka", "{reason}");
+        }
         *self.last_error.lock() = Some(reason.to_string());
     }
 
@@ -151,5 +174,17 @@ impl fmt::Display for OneLine<'_> {
                 write!(f, "{c}")
             }
         })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_flood_of_errors_warns_once_in_ten_seconds() {
+        let (context, start) = (Context::new(None, ()), Instant::now());
+        let warned = (0..25).filter(|&at| context.may_warn(start + Duration::from_secs(at)));
+        assert!(warned.eq([0, 10, 20]));
     }
 }
