@@ -49,6 +49,7 @@ pub struct Token {
 pub(crate) struct Properties {
     pub values: BTreeMap<String, String>,
     pub tls: bool,
+    pub sasl: bool,
     pub tokens: Option<TokenProvider>,
 }
 
@@ -74,6 +75,7 @@ impl Connection {
     #[must_use]
     pub fn sasl(mut self, sasl: Sasl) -> Self {
         self.properties.values.extend(sasl.0.values);
+        self.properties.sasl = true;
         self.properties.tokens = sasl.0.tokens;
         self
     }

@@ -180,8 +180,7 @@ impl Settings {
             let reason = "it turns off the TLS that was asked for; leave it unset";
             return Err(Error::setting("security.protocol", reason));
         }
-        let signs_in = self.0.tokens.is_some() || self.get("sasl.username").is_some();
-        if signs_in && !protocol.starts_with("sasl") {
+        if self.0.sasl && !protocol.starts_with("sasl") {
             let reason = "it turns off the SASL that was asked for; leave it unset";
             return Err(Error::setting("security.protocol", reason));
         }
