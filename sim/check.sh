@@ -24,5 +24,5 @@ for scenario in rebalance shutdown slow-handler outage power-loss clock-step pri
   compare "$scenario"
 done
 compare max-wait --duration 30s
-compare swarm --seeds 200
+for seed in $(seq 0 15); do compare swarm --seed "$seed"; done
 "$target/release/tourbillon-sim" swarm --seeds "${SEEDS:-50000}"

@@ -1,11 +1,14 @@
 //! The command line.
 
+use std::fs::File;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
+use std::time::Duration;
 
-use anyhow::Context;
+use anyhow::{Context, ensure};
 use clap::{Parser, value_parser};
+use indicatif::ProgressBar;
 
 use crate::Report;
 use crate::scenarios::Scenario;
@@ -58,7 +61,22 @@ impl Cli {
             print(&Scenario::list())?;
             return Ok(ExitCode::SUCCESS);
         }
-        let report = self.simulate()?;
+        ensure!(
+            self.seeds == 1 || self.svg.is_none(),
+            "--svg plots one seed: leave out --seeds"
+        );
+        for path in self.json.iter().chain(&self.svg) {
+            // Now, so that a wrong path does not cost a long run.
+            let opened = File::options().create(true).append(true).open(path);
+            opened.with_context(|| format!("cannot write {path:?}"))?;
+        }
+        let spinner = (self.seeds == 1).then(ProgressBar::new_spinner);
+        spinner
+            .iter()
+            .for_each(|spinner| spinner.enable_steady_tick(Duration::from_millis(200)));
+        let report = self.simulate();
+        spinner.inspect(ProgressBar::finish_and_clear);
+        let report = report?;
         print(&report.to_string())?;
         if let Some(path) = &self.json {
             save(path, &serde_json::to_string(&report)?)?;

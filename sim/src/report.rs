@@ -1,5 +1,6 @@
 //! What a scenario prints and saves.
 
+use std::collections::BTreeMap;
 use std::fmt;
 
 use serde::Serialize;
@@ -11,6 +12,8 @@ use crate::world::{SECOND, World};
 /// A longer timeline is printed without its middle. JSON has all of it.
 const MOST_EVENTS: usize = 60;
 
+const DAY_US: u64 = 86_400 * SECOND;
+
 /// The result of a scenario.
 #[derive(Debug, Default, Serialize)]
 pub struct Report {
@@ -18,6 +21,9 @@ pub struct Report {
     pub runs: Vec<Run>,
     /// What the scenario makes of all its runs.
     pub summary: Vec<String>,
+    /// For many seeds of the swarm, the counts of each part of the product.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub totals: BTreeMap<&'static str, Counts>,
     /// Its plot, if that is not lag by percentile.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub plot: Option<Plot>,
@@ -56,6 +62,8 @@ pub struct Counts {
     pub withdrawn: u64,
     /// Deliveries after a record's first.
     pub duplicated: u64,
+    /// Records that a handler was at work on when its process ended. They are handed over again.
+    pub cut_short: u64,
     /// Those that were owed and never came.
     pub lost: u64,
     /// Hand-overs before the deadline.
@@ -67,6 +75,8 @@ pub struct Counts {
 pub struct Verdict {
     /// The promise.
     pub check: &'static str,
+    /// False if the run had nothing of the kind, as a scheduler has no commits.
+    pub applies: bool,
     /// How often it was broken.
     pub violations: u64,
     /// When and how, the first time.
@@ -75,6 +85,9 @@ pub struct Verdict {
 
 /// Microseconds, for people.
 pub struct Span(pub u64);
+
+/// A count of them, for people.
+pub struct Partitions(pub usize);
 
 impl Report {
     /// Whether every check of every run passed.
@@ -118,10 +131,10 @@ impl Run {
         Self {
             title: title.to_owned(),
             seed: world.settings.seed,
-            settings: world.settings.to_string(),
             counts: Counts::of(&world),
             lags,
             verdicts: world.audit.verdicts(),
+            settings: world.inputs,
             timeline: world.timeline,
         }
     }
@@ -134,7 +147,10 @@ impl Run {
 
 impl Counts {
     pub(crate) fn of(world: &World) -> Self {
-        let mut counts = Self::default();
+        let mut counts = Self {
+            cut_short: world.audit.ledger.cut_short,
+            ..Self::default()
+        };
         for entry in &world.audit.ledger.entries {
             counts.produced += 1;
             counts.duplicated += u64::from(entry.deliveries().saturating_sub(1));
@@ -158,6 +174,7 @@ impl Counts {
         self.delivered += other.delivered;
         self.withdrawn += other.withdrawn;
         self.duplicated += other.duplicated;
+        self.cut_short += other.cut_short;
         self.lost += other.lost;
         self.early += other.early;
     }
@@ -167,6 +184,7 @@ impl Verdict {
     pub(crate) fn passed(check: &'static str) -> Self {
         Self {
             check,
+            applies: false,
             violations: 0,
             first: None,
         }
@@ -236,6 +254,7 @@ impl fmt::Display for Counts {
             delivered,
             withdrawn,
             duplicated,
+            cut_short,
             lost,
             early,
         } = self;
@@ -243,13 +262,17 @@ impl fmt::Display for Counts {
             f,
             "produced {produced}, delivered {delivered}, withdrawn {withdrawn}, "
         )?;
-        write!(f, "duplicated {duplicated}, lost {lost}, early {early}")
+        write!(
+            f,
+            "duplicated {duplicated}, cut short {cut_short}, lost {lost}, early {early}"
+        )
     }
 }
 
 impl fmt::Display for Verdict {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match &self.first {
+            None if !self.applies => write!(f, "  n/a     {}", self.check),
             None => write!(f, "  ok      {}", self.check),
             Some(first) => write!(
                 f,
@@ -264,7 +287,15 @@ impl fmt::Display for Span {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.pad(&match self.0 {
             0 => "0 s".into(),
+            span_us if span_us.is_multiple_of(DAY_US) => format!("{} d", span_us / DAY_US),
             span_us => format_ns(span_us as f64 * 1e3),
         })
+    }
+}
+
+impl fmt::Display for Partitions {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let plural = if self.0 == 1 { "" } else { "s" };
+        write!(f, "{} partition{plural}", self.0)
     }
 }

@@ -180,10 +180,15 @@ impl<R: Rig> Run<'_, R> {
             ),
             Ok(ControlFlow::Break(())) => (Ending::Shutdown, "has stopped".into()),
             Err(error) => {
-                if !node.host.disk.has_refused() && !self.mend(index, &error) {
+                let mut what = format!("exits: {error}");
+                let is_explained =
+                    matches!(&error, Error::Storage(cause) if node.host.disk.explains(cause));
+                if self.mend(index, &error) {
+                    what += ". The file is restored from a backup";
+                } else if !is_explained {
                     self.fail(&error.to_string());
                 }
-                (Ending::Kill, format!("exits: {error}"))
+                (Ending::Kill, what)
             }
         };
         let host = &mut self.nodes[index].host;

@@ -1,6 +1,5 @@
 //! What a run is made of, and the flags that change it.
 
-use std::fmt;
 use std::time::Duration;
 
 use anyhow::ensure;
@@ -181,7 +180,10 @@ impl Settings {
 
 impl Flags {
     pub fn apply(&self, base: Settings) -> anyhow::Result<Settings> {
-        let max_poll_interval_us = self.max_poll_interval.unwrap_or(base.max_poll_interval_us);
+        let max_poll_interval_us = self.max_poll_interval.unwrap_or(
+            base.max_poll_interval_us
+                .max(self.session_timeout.unwrap_or(0)),
+        );
         let session_timeout_us =
             (self.session_timeout).unwrap_or(base.session_timeout_us.min(max_poll_interval_us));
         let heartbeat_us = base.heartbeat_us.min(session_timeout_us / 3);
@@ -218,8 +220,8 @@ fn check(settings: &Settings) -> anyhow::Result<()> {
         "a run holds {MOST_RECORDS} records at most: lower --rate or --duration"
     );
     ensure!(
-        settings.heartbeat_us < settings.session_timeout_us,
-        "the session would expire between heartbeats: lower --heartbeat-interval"
+        settings.heartbeat_us + 3 * settings.network_us < settings.session_timeout_us,
+        "the session would expire between heartbeats: lower --heartbeat-interval or --network-delay"
     );
     ensure!(
         settings.session_timeout_us <= settings.max_poll_interval_us,
@@ -256,38 +258,41 @@ fn positive_us(text: &str) -> anyhow::Result<u64> {
     Ok(span_us)
 }
 
-impl fmt::Display for Settings {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        writeln!(
-            f,
-            "members {}, partitions {}, {} records/s for {}, delay {}, handler {}",
+/// The inputs in words, a line at a time, so that a run shows only those that affect it.
+impl Settings {
+    pub fn traffic(&self) -> String {
+        let (duration, delay) = (Span(self.duration_us), Span(self.delay_us));
+        format!("{} records/s for {duration}, delay {delay}", self.rate)
+    }
+
+    pub fn group(&self) -> String {
+        format!(
+            "members {}, partitions {}, {} group, session {}, heartbeat {}, max poll interval {}",
             self.members,
             self.partitions,
-            self.rate,
-            Span(self.duration_us),
-            Span(self.delay_us),
-            Span(self.handler_us),
-        )?;
-        writeln!(
-            f,
-            "{} group, session {}, heartbeat {}, max poll interval {}, max-wait {}, fetch.min.bytes {}",
             format!("{:?}", self.protocol).to_lowercase(),
             Span(self.session_timeout_us),
             Span(self.heartbeat_us),
             Span(self.max_poll_interval_us),
-            Span(self.max_wait_us),
-            self.fetch_min_bytes,
-        )?;
-        writeln!(
-            f,
-            "batches of {}, commit interval {}, shutdown timeout {}, look-ahead {} B",
+        )
+    }
+
+    pub fn consumer(&self) -> String {
+        format!(
+            "handler {}, batches of {}, commit interval {}, shutdown timeout {}\n\
+             look-ahead {} B, max-wait {}, fetch.min.bytes {}",
+            Span(self.handler_us),
             self.max_poll_records,
             Span(self.commit_interval_us),
             Span(self.shutdown_timeout_us),
             self.look_ahead_bytes,
-        )?;
-        write!(
-            f,
+            Span(self.max_wait_us),
+            self.fetch_min_bytes,
+        )
+    }
+
+    pub fn assumptions(&self) -> String {
+        format!(
             "assumed: network {} one way, wake-up {}, clocks off by up to {}",
             Span(self.network_us),
             Span(self.wake_up_us),

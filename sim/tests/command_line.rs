@@ -51,7 +51,14 @@ fn a_seed_gives_the_same_bytes_in_every_process_and_another_seed_does_not() {
 #[test]
 fn a_run_prints_and_saves_its_timeline_counts_lag_and_verdicts() {
     let [printed, json, svg] = outputs("Power-Loss --rate 5");
-    for part in ["Simulated", "loses power", "produced 300", "p99", "ok  "] {
+    for part in [
+        "Simulated",
+        "loses power",
+        "produced 300",
+        "p99",
+        "ok  ",
+        "n/a",
+    ] {
         assert!(printed.contains(part), "{part} is not in {printed}");
     }
     let run = &serde_json::from_str::<serde_json::Value>(&json).unwrap()["runs"][0];
@@ -75,7 +82,7 @@ fn flags_that_cannot_work_are_refused_with_the_reason() {
     ] {
         let output = run(arguments);
         let complaint = text(output.stderr);
-        assert!(!output.status.success(), "{arguments}");
+        assert_eq!(output.status.code(), Some(2), "{arguments}");
         assert!(complaint.contains(reason), "{arguments}: {complaint}");
     }
 }

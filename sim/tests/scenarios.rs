@@ -87,12 +87,13 @@ fn a_backlog_is_shared_by_weight_or_by_rank() {
 #[test]
 fn a_long_max_wait_delays_the_pollers_and_not_tourbillon() {
     let report = passing("max-wait --max-wait 5s --duration 60s");
-    let [ours, sleeping, pausing, polling] = report.runs.as_chunks::<2>().0 else {
+    let [ours, sleeping, pausing, tuned, polling] = report.runs.as_chunks::<2>().0 else {
         panic!("{report}");
     };
     assert!(lag_ns(&ours[0], 0, 1.0) < MS && lag_ns(&ours[1], 1, 0.99) < MS);
     assert!(lag_ns(&sleeping[1], 1, 0.5) > 1000 * MS);
     assert!(lag_ns(&pausing[0], 0, 0.5) > 1000 * MS);
+    assert!(lag_ns(&tuned[0], 0, 0.5) > 1000 * MS);
     assert!(lag_ns(&polling[0], 0, 0.5) > 1000 * MS);
 }
 
@@ -109,6 +110,18 @@ fn a_delay_of_a_week_adds_no_lag() {
     assert!(lag_ns(&report.runs[0], 0, 0.5) < MS);
     passing("power-loss --delay 7d --rate 5");
     passing("relay --delay 7d --rate 1");
+}
+
+#[test]
+fn faults_strike_again_when_a_long_delay_is_over() {
+    let report = passing("rebalance --delay 1h --rate 50");
+    assert_eq!(repeats(&report), [false, true]);
+}
+
+#[test]
+fn a_handler_that_outlasts_a_shutdown_is_counted_as_cut_short() {
+    let report = passing("shutdown --handler-time 1m --rate 1");
+    assert!(report.runs[1].counts.cut_short > 0);
 }
 
 #[test]

@@ -9,6 +9,10 @@ impl Check for Bounds {
         "buffers stay within bounds"
     }
 
+    fn applies(&self, fact: Fact<'_>, _: &Ledger) -> bool {
+        matches!(fact, Fact::Buffered { .. })
+    }
+
     fn observe(&mut self, fact: Fact<'_>, _: &Ledger) -> Result<(), String> {
         match fact {
             Fact::Buffered { what, size, bound } if size > bound => {

@@ -9,6 +9,14 @@ impl Check for Cancelled {
         "nothing cancelled is delivered"
     }
 
+    fn applies(&self, fact: Fact<'_>, ledger: &Ledger) -> bool {
+        matches!(fact, Fact::Ended(_))
+            && ledger
+                .entries
+                .iter()
+                .any(|entry| entry.fate() == Fate::Cancelled)
+    }
+
     fn observe(&mut self, fact: Fact<'_>, ledger: &Ledger) -> Result<(), String> {
         let is_cancelled = |number: Number| ledger.entries[number].fate() == Fate::Cancelled;
         match fact {

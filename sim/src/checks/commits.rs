@@ -15,6 +15,10 @@ impl Check for Commits {
         "commits are valid and handled"
     }
 
+    fn applies(&self, fact: Fact<'_>, _: &Ledger) -> bool {
+        matches!(fact, Fact::Committing { .. })
+    }
+
     fn observe(&mut self, fact: Fact<'_>, ledger: &Ledger) -> Result<(), String> {
         match fact {
             Fact::Logged {

@@ -4,8 +4,8 @@
 //! |---|---|
 //! | Queue | In hand at a crash, or acknowledged since the last sync before a power cut |
 //! | Producer | The same, and unanswered when its client is lost or closed |
-//! | Consumer | Uncommitted when its member dies, is thrown out, or runs out of time to leave |
-//! | Relay | Nothing. At least once: sent before a crash, an eviction or a failed write |
+//! | Consumer | Uncommitted when its member dies, is thrown out or cannot commit, or in a call that outlasts a rebalance |
+//! | Relay | Nothing. At least once: unsettled at a crash, an eviction or a write of unknown fate |
 
 use super::{Check, Fact, Ledger};
 

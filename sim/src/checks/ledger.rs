@@ -26,7 +26,7 @@ pub struct Entry {
     pub due_us: u64,
     pub has_deadline: bool,
     pub place: Option<Place>,
-    /// Whether a consumer has it on disk, so that its offset may be committed.
+    /// Whether it is on a consumer's disk or in the relay's state, so that its offset may be committed.
     pub is_parked: bool,
     /// How many repeats the documented faults allow.
     pub excuses: u32,
@@ -56,6 +56,8 @@ pub struct Ledger {
     /// The groups of records whose lag is shown apart, such as topics.
     pub kinds: Vec<String>,
     pub entries: Vec<Entry>,
+    /// Records that a handler was at work on when its process ended.
+    pub cut_short: u64,
     outstanding: usize,
 }
 
@@ -64,6 +66,7 @@ impl Ledger {
         Self {
             kinds: Vec::new(),
             entries: Vec::with_capacity(records),
+            cut_short: 0,
             outstanding: 0,
         }
     }

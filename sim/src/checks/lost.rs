@@ -15,6 +15,7 @@ impl Check for Lost {
             Fact::Misrouted(number, topic) => {
                 return Err(format!("record {number} went to {topic}"));
             }
+            Fact::Garbled => return Err("a recovery lost a record, or kept part of a batch".into()),
             _ => return Ok(()),
         };
         match ledger

@@ -55,6 +55,8 @@ pub enum Fact<'a> {
     },
     /// A queue that was opened again holds these records.
     Recovered(&'a BTreeSet<Number>),
+    /// A queue that was opened again is in no state that it had between two batches.
+    Garbled,
     /// The run is over, and a disk or Kafka still holds these records.
     Ended(&'a BTreeSet<Number>),
     /// The product panicked, or returned an error that no fault explains.
@@ -63,6 +65,11 @@ pub enum Fact<'a> {
 
 trait Check {
     fn name(&self) -> &'static str;
+
+    /// Whether this fact shows that the run puts the promise to the test.
+    fn applies(&self, _: Fact<'_>, _: &Ledger) -> bool {
+        true
+    }
 
     /// Says what is wrong, if the fact breaks the promise. The ledger is as it was before the fact.
     fn observe(&mut self, fact: Fact<'_>, ledger: &Ledger) -> Result<(), String>;
@@ -115,8 +122,10 @@ impl Audit {
         self.checks.each(
             #[inline(always)]
             |check| {
+                let verdict = &mut self.verdicts[index];
+                verdict.applies |= check.applies(fact, &self.ledger);
                 if let Err(what) = check.observe(fact, &self.ledger) {
-                    self.verdicts[index].fail(now_us, &what);
+                    verdict.fail(now_us, &what);
                 }
                 index += 1;
             },

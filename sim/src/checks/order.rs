@@ -25,6 +25,10 @@ impl Check for Order {
         "order holds"
     }
 
+    fn applies(&self, fact: Fact<'_>, _: &Ledger) -> bool {
+        matches!(fact, Fact::Placed(..))
+    }
+
     fn observe(&mut self, fact: Fact<'_>, ledger: &Ledger) -> Result<(), String> {
         match fact {
             Fact::Placed(number, Place { line, rank }) => {

@@ -26,11 +26,15 @@ pub use relay::RelayRig;
 pub use rivals::{Approach, RivalRig};
 
 use crate::checks::Number;
+use crate::settings::Settings;
 use crate::world::{Host, World};
 
 pub trait Rig {
     /// What is in a host's memory, and is gone after a crash.
     type Process;
+
+    /// Its workload, and the settings that only it has, in words.
+    fn describe(&self, settings: &Settings) -> String;
 
     /// The part of the workload that runs outside the hosts.
     fn feed(&mut self, _: &mut World) {}

@@ -8,11 +8,12 @@ use tourbillon_kafka::machines::{Channel, Envelope, Outbox, OutboxLimits, When};
 use tourbillon_kafka::{Message, Result};
 
 use super::Rig;
-use super::doubts::Doubts;
+use super::doubts::{Change, Doubts};
 use super::pace::Pace;
 use super::payload::{number_of, payload};
 use super::store::Store;
 use crate::checks::{Fact, Fate, Number, Place};
+use crate::settings::Settings;
 use crate::world::client::Sender;
 use crate::world::kafka::{Partition, Role};
 use crate::world::{Host, SECOND, Sleep, World};
@@ -100,7 +101,9 @@ impl ProducerRig {
         match queue.commit(&mut batch).and_then(|_| queue.sync()) {
             Err(error) if error.is_full() => world.audit.ledger.set_fate(number, Fate::Cancelled),
             Err(error) => {
-                self.doubts.unsure.extend((!is_too_large).then_some(number));
+                let change =
+                    Change::new(number, None, Some(if is_timed { deadline_us } else { 0 }));
+                self.doubts.failed.extend((!is_too_large).then_some(change));
                 return Err(error.into());
             }
             // It stays in the log, set aside.
@@ -130,7 +133,8 @@ impl ProducerRig {
             Ok(true) => world.audit.ledger.set_fate(number, Fate::Cancelled),
             Ok(false) => {}
             Err(error) => {
-                self.doubts.unsure.extend(was_owed.then_some(number));
+                let change = Change::new(number, Some(record.deadline_us()), None);
+                self.doubts.failed.extend(was_owed.then_some(change));
                 return Err(error);
             }
         }
@@ -223,6 +227,13 @@ impl Application {
 
 impl Rig for ProducerRig {
     type Process = Application;
+
+    fn describe(&self, settings: &Settings) -> String {
+        format!(
+            "partitions {}; half are sent now, and half wait from nothing to twice the delay",
+            settings.partitions
+        )
+    }
 
     fn is_fed(&self) -> bool {
         self.pace.is_over()

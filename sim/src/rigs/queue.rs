@@ -7,11 +7,13 @@ use tourbillon::{Batch, Id, Lease, Limits};
 use tourbillon_kafka::Result;
 
 use super::Rig;
-use super::doubts::Doubts;
+use super::doubts::{Change, Doubts};
 use super::pace::Pace;
 use super::payload::{number_of, payload};
 use super::store::Store;
 use crate::checks::{Fact, Fate, Number, Place};
+use crate::report::Span;
+use crate::settings::Settings;
 use crate::world::{Host, MS, Sleep, World};
 
 const KEYS: u8 = 8;
@@ -73,7 +75,18 @@ impl QueueRig {
             Extra::Key(key) => app.holders.get(&key).copied(),
             Extra::Cancel(other) | Extra::Move(other, _) => Some(other),
         };
-        let changed = other.into_iter().chain([number]);
+        let mut changes = vec![Change::new(number, None, Some(deadline_us))];
+        changes.extend(other.map(|other| {
+            let after_us = match extra {
+                Extra::Move(_, to_us) => Some(to_us),
+                _ => None,
+            };
+            Change::new(
+                other,
+                Some(world.audit.ledger.entries[other].due_us),
+                after_us,
+            )
+        }));
         let receipt = match app.store.queue.commit(&mut batch) {
             Ok(receipt) => receipt,
             Err(error) if error.is_full() => {
@@ -81,11 +94,11 @@ impl QueueRig {
                 return Ok(());
             }
             Err(error) => {
-                self.doubts.unsure.extend(changed);
+                self.doubts.failed = changes;
                 return Err(error.into());
             }
         };
-        self.doubts.unsynced.extend(changed);
+        self.doubts.unsynced.push(changes);
         app.waiting.extend(receipt.ids().map(|id| (number, id)));
         world.audit.ledger.set_fate(number, Fate::Owed);
         self.line_up(world, number, deadline_us);
@@ -189,6 +202,14 @@ fn pick_deadline_us(world: &mut World, host: &Host) -> u64 {
 
 impl Rig for QueueRig {
     type Process = Application;
+
+    fn describe(&self, settings: &Settings) -> String {
+        format!(
+            "each waits from nothing to twice the delay, and is in hand for {}\n\
+             a tenth of the writes each also cancel, replace or move another record",
+            Span(settings.handler_us)
+        )
+    }
 
     fn is_fed(&self) -> bool {
         self.pace.is_over()

@@ -10,6 +10,8 @@ use super::Rig;
 use super::payload::number_of;
 use super::topics::Topics;
 use crate::checks::{Fact, Number};
+use crate::report::Span;
+use crate::settings::Settings;
 use crate::world::client::Fetcher;
 use crate::world::kafka::Partition;
 use crate::world::{Host, MS, World, next_beat};
@@ -23,6 +25,8 @@ pub enum Approach {
     Sleep,
     /// Pause the partition, seek back, and resume it when a poll has returned after the deadline.
     Pause,
+    /// The same with Tourbillon's fetch wait, and a seek that wakes the fetcher after each resume.
+    TunedPause,
     /// Put the record in a table, and query that every max-wait.
     Table,
 }
@@ -37,8 +41,9 @@ pub struct PollLoop {
     polled: VecDeque<(Partition, i64, Number)>,
     polling_since_us: u64,
     asleep_until_us: u64,
-    /// With the deadline of each one's first record.
-    paused: BTreeMap<Partition, u64>,
+    /// With the deadline and offset of each one's first record.
+    paused: BTreeMap<Partition, (u64, i64)>,
+    wakes_fetcher: bool,
     table: VecDeque<Number>,
 }
 
@@ -70,12 +75,12 @@ impl PollLoop {
                         world.now_us() + wait_us + world.about(world.settings.wake_up_us);
                     self.polled.push_front((partition, offset, number));
                 }
-                Approach::Pause => {
+                Approach::Pause | Approach::TunedPause => {
                     self.fetcher.pause(partition);
                     self.fetcher.seek(partition, offset);
                     self.polled.retain(|polled| polled.0 != partition);
                     self.paused
-                        .insert(partition, world.clock_us(host) + wait_us);
+                        .insert(partition, (world.clock_us(host) + wait_us, offset));
                 }
                 Approach::Table => self.table.push_back(number),
             }
@@ -91,8 +96,11 @@ impl PollLoop {
     fn poll_returned(&mut self, world: &mut World, host: &Host) {
         self.polling_since_us = world.now_us();
         let clock_us = world.clock_us(host);
-        for (partition, _) in self.paused.extract_if(.., |_, due_us| *due_us <= clock_us) {
+        for (partition, (_, offset)) in self.paused.extract_if(.., |_, first| first.0 <= clock_us) {
             self.fetcher.resume(partition);
+            if self.wakes_fetcher {
+                self.fetcher.seek(partition, offset);
+            }
         }
     }
 }
@@ -113,6 +121,14 @@ fn deliver(number: Number, world: &mut World, host: &Host) {
 impl Rig for RivalRig {
     type Process = PollLoop;
 
+    fn describe(&self, settings: &Settings) -> String {
+        format!(
+            "partitions {}, max-wait {}",
+            settings.partitions,
+            Span(settings.max_wait_us)
+        )
+    }
+
     fn feed(&mut self, world: &mut World) {
         self.topics.feed(world);
     }
@@ -122,7 +138,12 @@ impl Rig for RivalRig {
     }
 
     fn start(&mut self, world: &mut World, _: &Host) -> Result<PollLoop> {
-        let mut fetcher = Fetcher::new(FETCH_WAIT_US);
+        let is_tuned = self.approach == Approach::TunedPause;
+        let mut fetcher = Fetcher::new(if is_tuned {
+            world.settings.fetch_wait_us()
+        } else {
+            FETCH_WAIT_US
+        });
         for &partition in &world.kafka.group.partitions {
             fetcher.seek(partition, 0);
         }
@@ -132,6 +153,7 @@ impl Rig for RivalRig {
             polling_since_us: 0,
             asleep_until_us: 0,
             paused: BTreeMap::new(),
+            wakes_fetcher: is_tuned,
             table: VecDeque::new(),
         })
     }
@@ -148,7 +170,7 @@ impl Rig for RivalRig {
             .paused
             .values()
             .min()
-            .map(|due| due.saturating_sub(world.clock_us(host)));
+            .map(|(due_us, _)| due_us.saturating_sub(world.clock_us(host)));
         let first_row = rival
             .table
             .front()

@@ -3,7 +3,7 @@
 use anyhow::Result;
 use tourbillon::Limits;
 
-use super::{alone, consume, delayed, play};
+use super::{again_when_due, alone, consume, delayed, play};
 use crate::faults::Fault;
 use crate::report::{Report, Run};
 use crate::rigs::{Handling, QueueRig};
@@ -18,7 +18,10 @@ pub fn simulate(flags: &Flags, base: Settings) -> Result<Report> {
     })?;
     let steps = |by_us: u64| {
         let step = |by_us, percent| Fault::StepClock { by_us }.at(settings.at_percent(percent));
-        vec![step(-(by_us as i64), 30), step(2 * by_us as i64, 70)]
+        again_when_due(
+            &settings,
+            vec![step(-(by_us as i64), 30), step(2 * by_us as i64, 70)],
+        )
     };
     let scheduler = |world: &mut World| QueueRig::new(world, Limits::default(), 200);
     let runs = vec![

@@ -1,9 +1,9 @@
 //! Sweeps max-wait, for Tourbillon and for three usual ways to delay a topic.
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use tourbillon_lag::{Lags, Plot, format_ns};
 
-use super::{alone, consume, play, route};
+use super::{consume, play, route};
 use crate::report::{Report, Run, Span};
 use crate::rigs::{Approach, Handling, RivalRig};
 use crate::settings::{Flags, Settings};
@@ -11,10 +11,11 @@ use crate::world::{MS, SECOND};
 
 const MAX_WAITS_US: [u64; 6] = [10 * MS, 50 * MS, 100 * MS, 500 * MS, SECOND, 5 * SECOND];
 const QUANTILES: [f64; 4] = [0.5, 0.9, 0.99, 1.0];
-const APPROACHES: [(&str, Option<Approach>); 4] = [
+const APPROACHES: [(&str, Option<Approach>); 5] = [
     ("Tourbillon", None),
     ("sleep in the consumer", Some(Approach::Sleep)),
     ("pause until the next poll", Some(Approach::Pause)),
+    ("pause, tuned", Some(Approach::TunedPause)),
     ("poll a table", Some(Approach::Table)),
 ];
 
@@ -26,7 +27,11 @@ pub fn simulate(flags: &Flags, base: Settings) -> Result<Report> {
         handler_us: 0,
         ..base
     };
-    let settings = alone(&flags.apply(base)?);
+    let settings = flags.apply(base)?;
+    ensure!(
+        settings.members == 1 && settings.handler_us == 0,
+        "the usual approaches are modelled as one member whose handler takes no time"
+    );
     let max_waits_us = flags
         .max_wait
         .map_or(MAX_WAITS_US.into(), |only_us| vec![only_us]);
@@ -36,7 +41,7 @@ pub fn simulate(flags: &Flags, base: Settings) -> Result<Report> {
     };
     let columns = format!("{:>9}{:>9}{:>9}{:>9}", "p50", "p90", "p99", "max");
     report.summary = vec![
-        settings.to_string(),
+        [settings.traffic(), settings.assumptions()].join("\n"),
         format!(
             "\n{:36}{:^36}{:^36}{:^18}",
             "", "extra lag", "as a share of max-wait", "undelayed topic"
@@ -68,6 +73,10 @@ pub fn simulate(flags: &Flags, base: Settings) -> Result<Report> {
     report
         .summary
         .push("\nThe undelayed topic is read by the same consumer, in a second run.".into());
+    if settings.delay_us >= settings.max_poll_interval_us {
+        let caveat = "A real group would throw out a consumer that sleeps for this long.";
+        report.summary.push(caveat.into());
+    }
     if report.has_passed() {
         report.summary.push(format!(
             "Every check passed in all {} runs.",

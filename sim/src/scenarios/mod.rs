@@ -22,7 +22,7 @@ use crate::report::{Report, Run};
 use crate::rigs::{ConsumerRig, Handling, Rig};
 use crate::run::run;
 use crate::settings::{Flags, Settings};
-use crate::world::World;
+use crate::world::{NEVER, World};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
 pub enum Scenario {
@@ -95,6 +95,12 @@ fn play<R: Rig>(
 ) -> World {
     let mut world = World::new(settings);
     let rig = rig(&mut world);
+    world.inputs = [
+        settings.traffic(),
+        rig.describe(settings),
+        settings.assumptions(),
+    ]
+    .join("\n");
     run(&mut world, rig, incidents);
     world
 }
@@ -114,6 +120,19 @@ fn consume(
             incidents,
         ),
     )
+}
+
+/// After a long delay the faults would be over before anything is due, so they strike again then.
+fn again_when_due(settings: &Settings, mut incidents: Vec<Incident>) -> Vec<Incident> {
+    if settings.delay_us >= settings.duration_us {
+        let mut again = incidents.clone();
+        again.retain(|incident| incident.at_us > 0 && incident.lasts_us != NEVER);
+        again
+            .iter_mut()
+            .for_each(|incident| incident.at_us += settings.delay_us);
+        incidents.append(&mut again);
+    }
+    incidents
 }
 
 /// A queue and a producer have their directory to themselves.

@@ -4,7 +4,7 @@ use anyhow::Result;
 use tourbillon::Limits;
 use tourbillon_kafka::machines::OutboxLimits;
 
-use super::{alone, consume, delayed, play};
+use super::{again_when_due, alone, consume, delayed, play};
 use crate::faults::Fault;
 use crate::report::{Report, Run};
 use crate::rigs::{Handling, ProducerRig};
@@ -23,6 +23,7 @@ pub fn simulate(flags: &Flags, base: Settings) -> Result<Report> {
         Fault::LoseAcks.at(at(20)).lasting(at(10)),
         Fault::Outage.at(at(30)).lasting(at(40)),
     ];
+    let incidents = again_when_due(&settings, incidents);
     let producer = |world: &mut World| {
         ProducerRig::new(world, Limits::default(), OutboxLimits::default(), false)
     };

@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 
-use super::{alone, play};
+use super::{again_when_due, alone, play};
 use crate::faults::{Ending, Fault};
 use crate::report::{Report, Run};
 use crate::rigs::QueueRig;
@@ -25,6 +25,7 @@ pub fn simulate(flags: &Flags, base: Settings) -> Result<Report> {
         Fault::FailSync.at(at(70)),
         Ending::FlipBit.at(at(85)).lasting(SECOND),
     ];
+    let incidents = again_when_due(&settings, incidents);
     let rig = |world: &mut World| QueueRig::new(world, settings.limits(), 200);
     Ok(vec![Run::of("a scheduler", play(&settings, rig, incidents))].into())
 }

@@ -3,7 +3,7 @@
 use anyhow::Result;
 use tourbillon_kafka::machines::consumer::Shape;
 
-use super::{consume, delayed};
+use super::{again_when_due, consume, delayed};
 use crate::faults::Ending;
 use crate::report::Report;
 use crate::rigs::Handling;
@@ -31,6 +31,7 @@ pub fn simulate(flags: &Flags, base: Settings) -> Result<Report> {
             incidents.push(Ending::Absent.at(0).on(last).lasting(at(25)));
             incidents.push(ending.at(at(90)).on(last).lasting(NEVER));
         }
+        let incidents = again_when_due(&settings, incidents);
         consume(title, &settings, delayed(&settings), handling, incidents)
     };
     let runs = vec![

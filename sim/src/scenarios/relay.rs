@@ -3,7 +3,7 @@
 use anyhow::{Result, ensure};
 use tourbillon_kafka::relay::Guarantee;
 
-use super::play;
+use super::{again_when_due, play};
 use crate::faults::{Ending, Fault};
 use crate::report::{Report, Run};
 use crate::rigs::RelayRig;
@@ -35,6 +35,7 @@ pub fn simulate(flags: &Flags, base: Settings) -> Result<Report> {
         Fault::Outage.at(at(70)).lasting(at(6)),
         Ending::Shutdown.at(at(90)).on(last).lasting(at(3)),
     ];
+    let incidents = again_when_due(&settings, incidents);
     let run = |(title, guarantee)| {
         let rig = |world: &mut World| RelayRig::new(world, RelayRig::config(guarantee));
         Run::of(title, play(&settings, rig, incidents.clone()))

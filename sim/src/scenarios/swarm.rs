@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 use std::num::NonZeroU32;
 use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use fastrand::Rng;
 use indicatif::ProgressBar;
 use tourbillon::{Limits, RetryPolicy};
@@ -97,6 +97,7 @@ pub fn simulate(flags: &Flags, first: u64, seeds: u64) -> Result<Report> {
         report
             .summary
             .push(format!("{part}: {runs} seeds, {counts}"));
+        report.totals.insert(part, counts);
     }
     report
         .summary
@@ -107,7 +108,9 @@ pub fn simulate(flags: &Flags, first: u64, seeds: u64) -> Result<Report> {
 fn play_seed(flags: &Flags, seed: u64) -> Result<(&'static str, World)> {
     // Another stream than the world's, which starts from the seed itself.
     let mut dice = Dice(Rng::with_seed(seed).fork());
-    let settings = flags.apply(dice.settings(seed))?;
+    let settings = flags
+        .apply(dice.settings(seed))
+        .with_context(|| format!("the flags do not fit the settings of seed {seed}"))?;
     Ok(match seed % 8 {
         0 | 1 => ("queue", queue(&mut dice, &alone(&settings))),
         2 => ("producer", producer(&mut dice, &alone(&settings))),

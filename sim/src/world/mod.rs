@@ -24,6 +24,8 @@ use kafka::Cluster;
 /// What all hosts share.
 pub struct World {
     pub settings: Settings,
+    /// The settings and the workload, in words.
+    pub inputs: String,
     pub time: Time,
     pub random: Rng,
     pub kafka: Cluster,
@@ -50,6 +52,7 @@ impl World {
     pub fn new(settings: &Settings) -> Self {
         Self {
             settings: settings.clone(),
+            inputs: String::new(),
             time: Time::default(),
             random: Rng::with_seed(settings.seed),
             kafka: Cluster::new(settings),

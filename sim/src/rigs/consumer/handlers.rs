@@ -46,7 +46,7 @@ pub struct Work {
     pub handout: Handout,
     pub failed: Vec<Number>,
     /// The records of the call that is under way, and when it returns.
-    call: Vec<Number>,
+    pub call: Vec<Number>,
     returns_us: u64,
 }
 

@@ -13,9 +13,10 @@ use super::handlers::{Work, number};
 use super::parking::Parking;
 use super::{ConsumerRig, now};
 use crate::checks::{Fact, Number};
+use crate::report::Partitions;
 use crate::world::client::{Fetched, Fetcher, Membership, Rebalance, Sender};
 use crate::world::kafka::Partition;
-use crate::world::{Host, SECOND, Sleep, World};
+use crate::world::{Host, NEVER, SECOND, Sleep, World};
 
 /// How long the machine keeps trying a departure's last commit.
 const LONGEST_COMMIT_US: u64 = 10 * SECOND;
@@ -33,8 +34,7 @@ pub struct Member {
     /// When the driver entered a hook, and when that returns.
     hook_us: Option<(u64, u64)>,
     revoked_at_us: u64,
-    /// The last time at which the machine had something outside it to wait for.
-    held_up_until_us: u64,
+    hook_returned_at_us: u64,
     /// From when a commit is sent until one has succeeded.
     is_committing: bool,
     failed_at_us: BTreeMap<Number, u64>,
@@ -68,7 +68,7 @@ impl Member {
             receiver: Sleep::default(),
             hook_us: None,
             revoked_at_us: 0,
-            held_up_until_us: 0,
+            hook_returned_at_us: 0,
             is_committing: false,
             failed_at_us: BTreeMap::new(),
             largest_fetch_bytes: 0,
@@ -82,14 +82,16 @@ impl Member {
         host: &Host,
     ) -> Result<ControlFlow<()>> {
         let is_online = world.is_online(host);
-        if self.is_waiting() || host.frozen_until_us == world.now_us() {
-            self.held_up_until_us = world.now_us();
-        }
         if host.stopping_since_us.is_some() {
             self.machine.handle_shutdown(now(world, host));
         }
-        self.hook_us
-            .take_if(|(_, returns_us)| world.reached(*returns_us));
+        if self
+            .hook_us
+            .take_if(|(_, returns_us)| world.reached(*returns_us))
+            .is_some()
+        {
+            self.hook_returned_at_us = world.now_us();
+        }
         let unpolled_since_us = self.hook_us.map(|(since_us, _)| since_us);
         self.membership.step(world, is_online, unpolled_since_us);
         if self.parking.step(&mut self.machine, world, host)? {
@@ -113,10 +115,9 @@ impl Member {
         Ok(ControlFlow::Continue(()))
     }
 
-    fn is_waiting(&self) -> bool {
-        let has_calls_out = !self.work.is_empty() || self.hook_us.is_some();
-        let has_writes_out = !self.letter_tickets.is_empty() || self.parking.has_chores();
-        has_calls_out || has_writes_out || self.is_committing
+    /// The records that handlers are at work on.
+    pub fn in_calls(&self) -> impl Iterator<Item = Number> {
+        self.work.iter().flat_map(|work| work.call.iter().copied())
     }
 
     fn run_handlers(&mut self, rig: &mut ConsumerRig, world: &mut World, host: &Host) {
@@ -228,8 +229,8 @@ impl Member {
         };
         let verb = if is_lost { "has lost" } else { "must give up" };
         world.note(format!(
-            "{host} {verb} {} partitions{}",
-            partitions.len(),
+            "{host} {verb} {}{}",
+            Partitions(partitions.len()),
             self.situation()
         ));
         rig.spells.break_off(world, &rig.topics, |(owner, _), _| {
@@ -271,7 +272,7 @@ impl Member {
                 .begin((host.index, partition), credentials.member, from);
         }
         if !partitions.is_empty() {
-            world.note(format!("{host} is given {} partitions", partitions.len()));
+            world.note(format!("{host} is given {}", Partitions(partitions.len())));
         }
         self.membership.answer(world);
     }
@@ -390,7 +391,8 @@ impl Member {
         ControlFlow::Continue(())
     }
 
-    /// A departure is graceful, and excuses nothing, unless it was held up until a deadline.
+    /// A departure that runs out of time excuses the calls that are under way. It excuses all that is
+    /// uncommitted only if something kept it from committing.
     fn let_go(
         &self,
         rig: &mut ConsumerRig,
@@ -398,15 +400,30 @@ impl Member {
         host: &Host,
         is_going: impl Fn(Partition) -> bool,
     ) {
-        let has_run_out = |since_us: u64, patience_us: u64| {
-            self.held_up_until_us >= since_us + LONGEST_COMMIT_US.min(patience_us / 10 * 7)
+        let (now_us, shutdown_us) = (world.now_us(), world.settings.shutdown_timeout_us);
+        let revoked_at_us = self
+            .membership
+            .awaits_answer()
+            .then_some(self.revoked_at_us);
+        let departures = [
+            host.stopping_since_us.zip(Some(shutdown_us)),
+            revoked_at_us.zip(Some(world.settings.max_poll_interval_us)),
+        ];
+        let has_taken = |most_us: u64| {
+            let mut departures = departures.iter().flatten();
+            departures.any(|(since_us, patience_us)| {
+                now_us - since_us >= most_us.min(patience_us / 10 * 7)
+            })
         };
-        let shutdown_us = rig.rules.shutdown_timeout.as_micros() as u64;
-        let is_late = host
-            .stopping_since_us
-            .is_some_and(|since_us| has_run_out(since_us, shutdown_us))
-            || (self.membership.awaits_answer()
-                && has_run_out(self.revoked_at_us, world.settings.max_poll_interval_us));
+        let is_out_of_time = has_taken(NEVER);
+        let has_writes_out = !self.letter_tickets.is_empty() || self.parking.has_chores();
+        let could_not_commit = self.is_committing || host.frozen_until_us == now_us;
+        let is_late = (could_not_commit && has_taken(LONGEST_COMMIT_US))
+            || (is_out_of_time && (has_writes_out || self.hook_returned_at_us == now_us));
+        world
+            .audit
+            .ledger
+            .excuse(self.in_calls().filter(|_| is_out_of_time));
         let is_ours = |(owner, partition)| owner == host.index && is_going(partition);
         rig.spells
             .break_off(world, &rig.topics, |claim, _| is_late && is_ours(claim));
@@ -426,6 +443,7 @@ impl Member {
         self.parking.close(&mut self.machine, world, host)?;
         self.let_go(rig, world, host, |_| true);
         self.membership.leave(world, is_online);
+        world.audit.ledger.cut_short += self.in_calls().count() as u64;
         Ok(())
     }
 }

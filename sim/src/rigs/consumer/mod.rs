@@ -14,6 +14,7 @@ pub use handlers::Handling;
 
 use super::Rig;
 use super::topics::Topics;
+use crate::settings::Settings;
 use crate::world::kafka::Role;
 use crate::world::{Host, World};
 use handlers::Handler;
@@ -56,6 +57,10 @@ fn now(world: &World, host: &Host) -> Now {
 impl Rig for ConsumerRig {
     type Process = Member;
 
+    fn describe(&self, settings: &Settings) -> String {
+        [settings.group(), settings.consumer()].join("\n")
+    }
+
     fn feed(&mut self, world: &mut World) {
         self.topics.feed(world);
         // Here, because a member that is frozen hears of it only much later.
@@ -86,6 +91,7 @@ impl Rig for ConsumerRig {
         self.spells
             .break_off(world, &self.topics, |(owner, _), _| owner == host.index);
         self.spells.forget(|(owner, _)| owner == host.index);
+        world.audit.ledger.cut_short += member.in_calls().count() as u64;
         member.parking.excuse_unsynced(world);
     }
 }

@@ -11,9 +11,10 @@ use super::questions::{Answer, Question, Questions};
 use super::writer::Writer;
 use super::{ERRORS, INPUT, STATE, TOPICS, input};
 use crate::checks::{Fact, Number};
+use crate::report::Partitions;
 use crate::rigs::number_in;
 use crate::world::client::{Fetched, Fetcher, Membership, Rebalance};
-use crate::world::kafka::{Credentials, Partition};
+use crate::world::kafka::{Credentials, MemberId, Partition};
 use crate::world::{Host, MS, Sleep, World};
 
 /// How long rounds in flight are awaited before a revocation without transactions, and before a stop.
@@ -34,11 +35,18 @@ pub struct Instance {
     sleep: Sleep,
     /// Partitions that go once their rounds have ended, or at this time.
     revoked: Option<(Vec<Partition>, u64)>,
-    has_left_rounds_behind: bool,
-    /// Set when a write fails or a cache is rebuilt, and cleared by whoever takes note.
-    pub has_had_mishap: bool,
-    /// The records of the rounds that it has started, likewise.
+    pub news: News,
+}
+
+/// What has happened since the rig last took this.
+#[derive(Default)]
+pub struct News {
+    /// The records of the rounds that it has started.
     pub sent: Vec<Number>,
+    /// It cannot tell what was written, or has to take a partition over again.
+    pub has_lost_track: bool,
+    /// It has let partitions go with rounds in flight.
+    pub has_left_rounds_behind: bool,
 }
 
 impl Instance {
@@ -55,18 +63,22 @@ impl Instance {
             questions: Questions::default(),
             sleep: Sleep::default(),
             revoked: None,
-            has_left_rounds_behind: false,
-            has_had_mishap: false,
-            sent: Vec::new(),
+            news: News::default(),
         }
     }
 
-    /// Whether it may write for a partition that another instance owns.
-    pub fn is_stale(&self, world: &World) -> bool {
-        self.has_left_rounds_behind
-            || self
-                .fence
-                .is_some_and(|fence| !world.kafka.group.is_seated(fence.member))
+    pub fn member(&self) -> Option<MemberId> {
+        self.fence.map(|fence| fence.member)
+    }
+
+    pub fn partitions(&self) -> Vec<i32> {
+        self.machine.assigned()
+    }
+
+    /// Whether it has a seat, and nothing in flight from a time when it had none.
+    pub fn is_at_rest(&self, world: &World) -> bool {
+        let is_seated = |member| world.kafka.group.is_seated(member);
+        self.writer.is_idle() && self.revoked.is_none() && self.member().is_some_and(is_seated)
     }
 
     pub fn step(&mut self, world: &mut World, host: &Host) -> Result<ControlFlow<()>> {
@@ -78,7 +90,7 @@ impl Instance {
             if !self.settle(since_us + STOP_US, world, host)? {
                 return Ok(ControlFlow::Continue(()));
             }
-            self.has_had_mishap |= !self.writer.is_idle();
+            self.news.has_lost_track |= !self.writer.is_idle();
             self.membership.leave(world, is_online);
             self.caches.close_all()?;
             return Ok(ControlFlow::Break(()));
@@ -116,7 +128,9 @@ impl Instance {
     fn end_rounds(&mut self, world: &mut World, host: &Host) -> Result<bool> {
         let mut has_ended = false;
         while let Some((round, outcome)) = self.writer.poll(world, host) {
-            self.has_had_mishap |= !outcome.faults.is_empty();
+            self.news.has_lost_track |= outcome.faults.iter().any(|fault| {
+                !fault.failure.is_for_good() || round.state_partition(fault.ticket).is_some()
+            });
             if self.rules.guarantee == Guarantee::AtLeastOnce && outcome.faults.is_empty() {
                 let offsets = round.offsets.iter().map(|&(index, at)| (input(index), at));
                 self.membership.start_commit(world, offsets.collect());
@@ -139,7 +153,7 @@ impl Instance {
                 if !self.settle(until_us, world, host)? {
                     return Ok(false);
                 }
-                self.has_left_rounds_behind |= !self.writer.is_idle();
+                self.news.has_left_rounds_behind |= !self.writer.is_idle();
             }
             let gone = self.revoked.take().into_iter().flat_map(|(gone, _)| gone);
             gone.for_each(|partition| self.machine.handle_revoked(partition.index));
@@ -157,11 +171,11 @@ impl Instance {
                     .iter()
                     .for_each(|partition| self.machine.handle_assigned(partition.index));
                 if !added.is_empty() {
-                    world.note(format!("{host} is given {} partitions", added.len()));
+                    world.note(format!("{host} is given {}", Partitions(added.len())));
                 }
             }
             Rebalance::Revoke(gone) | Rebalance::Lose(gone) => {
-                world.note(format!("{host} gives up {} partitions", gone.len()));
+                world.note(format!("{host} gives up {}", Partitions(gone.len())));
                 self.revoked = Some((gone, world.now_us() + REVOKE_US));
             }
         }
@@ -192,7 +206,7 @@ impl Instance {
     fn hand_in(&mut self, source: Source, fetched: &Fetched, clock_us: u64) -> Result<()> {
         let partition = fetched.partition.index;
         if fetched.asked < fetched.low {
-            self.has_had_mishap = true;
+            self.news.has_lost_track = true;
             self.machine.handle_assigned(partition);
             return Ok(());
         }
@@ -231,7 +245,7 @@ impl Instance {
         };
         match action {
             Action::OpenCache { tenure, wipe } => {
-                self.has_had_mishap |= wipe;
+                self.news.has_lost_track |= wipe;
                 let queue = self.caches.open(tenure.partition, wipe, world, host)?;
                 self.questions
                     .ask(Question::Answered(Answer::Cache(tenure, queue)), world);
@@ -260,7 +274,7 @@ impl Instance {
         let (clock_us, mut size) = (world.clock_us(host), 0);
         round.for_each_delivery(clock_us, |_, delivery| {
             let number = number_in(delivery.value.unwrap_or_default());
-            self.sent.extend(number);
+            self.news.sent.extend(number);
             if let Some(number) = number.filter(|_| delivery.topic != TOPICS[ERRORS].0) {
                 world.hand_over(number, clock_us);
                 size += 1;
@@ -272,14 +286,6 @@ impl Instance {
             size,
             bound,
         });
-        for &(index, offset) in &round.offsets {
-            let (partition, end) = (input(index), world.kafka.log(input(index)).end);
-            world.observe(Fact::Committing {
-                partition,
-                offset,
-                end,
-            });
-        }
         self.writer.write(round, self.fence, world, host);
     }
 }

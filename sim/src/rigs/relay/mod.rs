@@ -2,6 +2,8 @@
 
 mod caches;
 mod instance;
+mod mishaps;
+mod progress;
 mod questions;
 mod requests;
 mod writer;
@@ -15,9 +17,12 @@ use tourbillon_kafka::{Connection, Result};
 
 use super::Rig;
 use crate::checks::Number;
+use crate::settings::Settings;
 use crate::world::kafka::{Partition, Role};
 use crate::world::{Host, World};
 use instance::Instance;
+use mishaps::Mishaps;
+use progress::Progress;
 use requests::Requests;
 
 /// The topics, in the order in which they are created.
@@ -39,8 +44,10 @@ pub struct RelayRig {
     requests: Requests,
     /// By host. It is kept in the data directory.
     transactional_ids: BTreeMap<usize, u64>,
-    /// Records below this number were about at a mishap, and may come again.
-    exposed_to: Number,
+    /// With transactions there are none, since nothing excuses a repeat.
+    mishaps: Option<Mishaps>,
+    /// By partition.
+    progress: Vec<Progress>,
 }
 
 impl RelayRig {
@@ -61,17 +68,18 @@ impl RelayRig {
         }
         Self {
             requests: Requests::new(world, config.guarantee),
+            mishaps: (config.guarantee == Guarantee::AtLeastOnce).then(Mishaps::default),
+            progress: vec![Progress::default(); world.settings.partitions as usize],
             config,
             transactional_ids: BTreeMap::new(),
-            exposed_to: 0,
         }
     }
+}
 
-    /// With transactions, nothing excuses a repeat.
-    fn note_mishap(&mut self, world: &World) {
-        if self.config.guarantee == Guarantee::AtLeastOnce {
-            self.exposed_to = world.audit.ledger.entries.len();
-        }
+fn state(index: i32) -> Partition {
+    Partition {
+        topic: STATE,
+        index,
     }
 }
 
@@ -85,10 +93,26 @@ fn input(index: i32) -> Partition {
 impl Rig for RelayRig {
     type Process = Instance;
 
+    fn describe(&self, settings: &Settings) -> String {
+        format!(
+            "a quarter wait for the delay, and most others from nothing to twice the delay\n\
+             a tenth each are cancels and replacements, and one in twenty is faulty\n{}",
+            settings.group()
+        )
+    }
+
     fn feed(&mut self, world: &mut World) {
         self.requests.feed(world);
-        if !std::mem::take(&mut world.kafka.group.evicted).is_empty() {
-            self.note_mishap(world);
+        for (index, progress) in (0..).zip(&mut self.progress) {
+            progress.follow(world, index);
+        }
+        if let Some(mishaps) = &mut self.mishaps {
+            for member in std::mem::take(&mut world.kafka.group.evicted) {
+                mishaps.evict(world, member);
+            }
+            mishaps.excuse_zombies(world);
+            self.requests
+                .waive_cancels(world, |index| mishaps.has_zombie(index));
         }
     }
 
@@ -117,21 +141,33 @@ impl Rig for RelayRig {
         host: &Host,
     ) -> Result<ControlFlow<()>> {
         self.requests.note_clock(world.clock_us(host));
-        let is_stale = instance.is_stale(world);
-        if is_stale {
-            self.requests.note_stale_owner(world);
-        }
         let flow = instance.step(world, host);
-        if std::mem::take(&mut instance.has_had_mishap) || is_stale {
-            self.note_mishap(world);
+        let news = std::mem::take(&mut instance.news);
+        let Some(mishaps) = &mut self.mishaps else {
+            return flow;
+        };
+        for number in news.sent {
+            mishaps.note_sent(world, host.index, number);
         }
-        let exposed = instance.sent.drain(..).filter(|&n| n < self.exposed_to);
-        world.audit.ledger.excuse(exposed);
+        if news.has_left_rounds_behind {
+            mishaps.outlive(world, host.index);
+        } else if news.has_lost_track {
+            mishaps.interrupt(world, host.index);
+        }
+        mishaps.note_claim(host.index, instance.member(), instance.partitions());
+        if matches!(flow, Ok(ControlFlow::Break(()))) {
+            mishaps.forget(host.index);
+        } else if instance.is_at_rest(world) {
+            mishaps.lay_to_rest(host.index);
+        }
         flow
     }
 
-    fn bury(&mut self, _: Instance, world: &mut World, _: &Host) {
-        self.note_mishap(world);
+    fn bury(&mut self, _: Instance, world: &mut World, host: &Host) {
+        if let Some(mishaps) = &mut self.mishaps {
+            mishaps.interrupt(world, host.index);
+            mishaps.forget(host.index);
+        }
     }
 
     fn see_published(&mut self, world: &mut World, topic: usize, number: Number) {

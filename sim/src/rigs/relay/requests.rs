@@ -8,7 +8,7 @@ use tourbillon_kafka::{Message, wire};
 use super::{ANY_DELAY, ERRORS, FIXED_DELAY, TOPICS, input};
 use crate::checks::{Fact, Fate, Number, Place};
 use crate::rigs::pace::Pace;
-use crate::rigs::payload::payload;
+use crate::rigs::payload::{number_in, payload};
 use crate::world::{MS, World};
 
 const MAX_MESSAGE_BYTES: usize = 4000;
@@ -27,11 +27,9 @@ pub struct Requests {
     awaiting_copy: BTreeMap<(i32, Number), Named>,
     /// By partition: how far the input has been searched for copies.
     searched_to: Vec<i64>,
-    cancelled: Vec<Number>,
+    cancelled: Vec<Named>,
     /// The latest time that any instance's clock has shown.
     latest_clock_us: u64,
-    /// Whether a cancel that is in time has to win.
-    are_cancels_final: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -54,7 +52,6 @@ impl Requests {
             searched_to: vec![0; world.settings.partitions as usize],
             cancelled: Vec::new(),
             latest_clock_us: 0,
-            are_cancels_final: true,
         }
     }
 
@@ -68,11 +65,13 @@ impl Requests {
     }
 
     /// Without transactions, an old owner may deliver or bring back a cancelled record.
-    pub fn note_stale_owner(&mut self, world: &mut World) {
-        if self.guarantee == Guarantee::AtLeastOnce {
-            self.are_cancels_final = false;
-            for number in self.cancelled.drain(..) {
-                world.audit.ledger.set_fate(number, Fate::Unsure);
+    pub fn waive_cancels(&mut self, world: &mut World, has_zombie: impl Fn(i32) -> bool) {
+        if (0..world.settings.partitions).any(&has_zombie) {
+            for old in self
+                .cancelled
+                .extract_if(.., |old| has_zombie(old.partition))
+            {
+                world.audit.ledger.set_fate(old.number, Fate::Unsure);
             }
         }
     }
@@ -106,9 +105,9 @@ impl Requests {
         let is_stable =
             |(old, at): &mut (Named, _)| world.kafka.log(input(old.partition)).stable_end() > *at;
         for (old, _) in self.superseded.extract_if(.., is_stable) {
-            if self.are_cancels_final && latest_us < world.audit.ledger.entries[old.number].due_us {
+            if latest_us < world.audit.ledger.entries[old.number].due_us {
                 world.audit.ledger.set_fate(old.number, Fate::Cancelled);
-                self.cancelled.push(old.number);
+                self.cancelled.push(old);
             }
         }
     }
@@ -247,9 +246,18 @@ fn send_faulty(world: &mut World, partition: i32) {
     );
 }
 
-fn write(world: &mut World, partition: i32, message: Message) -> i64 {
+fn write(world: &mut World, index: i32, message: Message) -> i64 {
+    let (partition, number) = (input(index), number_in(message.encoded()));
     let written = world
         .kafka
-        .append(input(partition), message, world.true_clock_us(), None);
-    written.expect("only a transaction can be refused")
+        .append(partition, message, world.true_clock_us(), None);
+    let offset = written.expect("only a transaction can be refused");
+    if let Some(number) = number {
+        world.observe(Fact::Logged {
+            number,
+            partition,
+            offset,
+        });
+    }
+    offset
 }

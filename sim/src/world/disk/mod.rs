@@ -18,6 +18,7 @@ use tourbillon::wal::Storage;
 use folder::Folder;
 use mount::Mount;
 
+const FAILED_SYNC: &str = "input/output error";
 const IN_MEMORY: &str = "the page cache is plain memory";
 
 /// A host's disk.
@@ -38,8 +39,9 @@ struct Device {
     life: u64,
     threats: Threats,
     has_crashed: bool,
-    /// Whether the present process has been refused anything.
-    has_refused: bool,
+    /// What the present process has met.
+    has_failed_sync: bool,
+    has_been_full: bool,
     power_cuts: u32,
 }
 
@@ -69,8 +71,8 @@ impl Device {
 
     fn try_sync(&mut self, life: u64) -> io::Result<()> {
         if life == self.life && std::mem::take(&mut self.threats.fails_next_sync) {
-            self.has_refused = true;
-            return Err(io::Error::other("input/output error"));
+            self.has_failed_sync = true;
+            return Err(io::Error::other(FAILED_SYNC));
         }
         Ok(())
     }
@@ -78,7 +80,7 @@ impl Device {
     fn reserve(&mut self, more_bytes: usize) -> io::Result<()> {
         let is_over = |capacity| more_bytes > 0 && self.size_bytes() + more_bytes > capacity;
         if self.threats.capacity_bytes.is_some_and(is_over) {
-            self.has_refused = true;
+            self.has_been_full = true;
             return Err(io::ErrorKind::StorageFull.into());
         }
         Ok(())
@@ -97,7 +99,8 @@ impl Disk {
             life: 0,
             threats: Threats::default(),
             has_crashed: false,
-            has_refused: false,
+            has_failed_sync: false,
+            has_been_full: false,
             power_cuts: 0,
         })))
     }
@@ -124,7 +127,11 @@ impl Disk {
     pub fn end_process(&self) {
         let mut device = self.0.lock();
         device.life += 1;
-        (device.has_crashed, device.has_refused) = (false, false);
+        (
+            device.has_crashed,
+            device.has_failed_sync,
+            device.has_been_full,
+        ) = Default::default();
     }
 
     /// Loses the page cache. The process must have ended.
@@ -173,9 +180,11 @@ impl Disk {
         seen
     }
 
-    /// Whether the present process has met a failed sync or a full disk.
-    pub fn has_refused(&self) -> bool {
-        self.0.lock().has_refused
+    /// Whether this error passes on a fault that the present process has met.
+    pub fn explains(&self, error: &tourbillon::Error) -> bool {
+        let device = self.0.lock();
+        (device.has_been_full && error.is_full())
+            || (device.has_failed_sync && error.to_string().contains(FAILED_SYNC))
     }
 
     /// Picks a bit of some synced file, if there is one.
