@@ -30,6 +30,8 @@ pub(super) struct Partition {
     /// Arrivals stay here until the round that accepts them has succeeded.
     pub inbox: VecDeque<Arrival>,
     pub inbox_bytes: usize,
+    /// How many arrivals at its front failed to go, and keep progress behind later ones that went.
+    pub held_back: usize,
     pub ids: IdIndex,
     /// Cached records whose input will be read again, since no progress record covers them.
     pub ahead: BTreeMap<i64, Id>,
@@ -88,6 +90,7 @@ impl Partition {
             read_to: next,
             inbox: VecDeque::new(),
             inbox_bytes: 0,
+            held_back: 0,
             ids: prints.into_iter().collect(),
             ahead,
             barrier: Barrier::default(),
@@ -159,7 +162,7 @@ impl Partition {
 
     /// Whether the next owner would repeat work, for want of a tombstone or a progress record.
     pub fn is_in_arrears(&self) -> bool {
-        !self.delivered.is_empty() || self.reported_to != self.accepted_to
+        !self.delivered.is_empty() || self.reported_to != self.accepted_to || self.held_back > 0
     }
 
     pub fn needs_refresh(&self, steady_us: u64) -> bool {
@@ -187,6 +190,7 @@ impl Partition {
             }
         }
         self.accepted_to = unsent.first().copied().unwrap_or(intake.next_offset);
+        self.held_back = self.held_back.saturating_sub(intake.lives.len()) + kept.len();
         kept.into_iter()
             .rev()
             .for_each(|arrival| self.inbox.push_front(arrival));

@@ -95,7 +95,7 @@ impl Machine {
         self.seal(draft)
     }
 
-    /// A round with nothing but the tombstones and progress that earlier rounds left to write.
+    /// A round with nothing but what earlier rounds left to write to the state topic.
     pub(super) fn plan_closing(&mut self) -> Result<Option<Round>> {
         let mut draft = Draft::default();
         self.plan_bookkeeping(&mut draft, Partition::is_in_arrears);
@@ -104,8 +104,10 @@ impl Machine {
 
     fn plan_bookkeeping(&mut self, draft: &mut Draft, needs_it: fn(&Partition) -> bool) {
         let needy = self.partitions().filter(|(_, running)| needs_it(running));
-        for tenure in needy.map(|(tenure, _)| tenure).collect::<Vec<_>>() {
-            self.plan_chores(draft, tenure, Room::default());
+        let needy = needy.map(|(tenure, running)| (tenure, running.held_back));
+        for (tenure, records) in needy.collect::<Vec<_>>() {
+            let bytes = usize::MAX;
+            self.plan_chores(draft, tenure, Room { records, bytes });
         }
     }
 

@@ -26,6 +26,25 @@ fn a_destination_that_is_down_shares_no_transaction_and_keeps_its_order() {
 }
 
 #[test]
+fn a_stop_just_after_a_refusal_does_not_repeat_the_records_behind_it() {
+    let mut rig = Rig::at_least_once();
+    rig.refuse =
+        Box::new(|topic, value| (topic == "out" && value == b"bad").then_some(Failure::Record));
+    rig.send([record("first", "out", 0)]);
+    rig.run_for(SECOND_US);
+    rig.send(["bad", "behind"].map(|value| record(value, "out", 0)));
+    rig.step();
+    assert_eq!(rig.values("out"), ["first", "behind"]);
+    while let Some(round) = rig.machine.poll_closing_round(rig.now_us).unwrap() {
+        rig.write(round);
+    }
+    rig.restart();
+    rig.run_for(60 * SECOND_US);
+    assert_eq!(rig.values("out"), ["first", "behind"]);
+    assert_eq!(rig.values("in-errors"), ["bad"]);
+}
+
+#[test]
 fn writes_that_time_out_are_tried_alone_for_ever_and_never_blamed() {
     for mut rig in [Rig::exactly_once(), Rig::at_least_once()] {
         rig.refuse = Box::new(|topic, _| (topic == "slow").then_some(Failure::Passing));
