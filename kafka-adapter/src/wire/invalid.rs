@@ -73,6 +73,9 @@ pub enum DurationFault {
     /// It counts months or years.
     #[error("{0} counts months or years, whose length varies; use days (d), or m for minutes")]
     Calendar(Excerpt),
+    /// Its comma may be a decimal mark or may group thousands.
+    #[error("{0} may hold thousands or a fraction; leave the comma out, or use a dot")]
+    Comma(Excerpt),
     /// It ends after the last time that can be written down.
     #[error("{0} ends after the year 9999")]
     TooLong(Excerpt),

@@ -9,6 +9,12 @@ fn durations_as_people_write_them_have_their_length() {
         ("250 MS", 250),
         ("1.5s", 1_500),
         ("1,5s", 1_500),
+        ("0,250s", 250),
+        ("1.500s", 1_500),
+        ("00:00:01,500", 1_500),
+        ("1s, 500ms", 1_500),
+        ("1.5d", 36 * 3_600_000),
+        ("0.5 Weeks", 84 * 3_600_000),
         ("2000µs", 2),
         ("5m", 300_000),
         (" 5 Minutes\r\n", 300_000),
@@ -56,5 +62,13 @@ fn what_is_not_a_duration_is_refused() {
     for text in ["", "soon", "1h 30", "PT", "99999999999999999999999s"] {
         let fault = parse_duration(text).unwrap_err();
         assert!(matches!(fault, DurationFault::Unreadable(_)), "{fault}");
+    }
+}
+
+#[test]
+fn a_comma_that_may_group_thousands_is_refused() {
+    for text in ["1,000ms", "1,500 S", "1h 2,000s", "1,000d"] {
+        let fault = parse_duration(text).unwrap_err();
+        assert!(matches!(fault, DurationFault::Comma(_)), "{fault}");
     }
 }
