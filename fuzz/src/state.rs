@@ -23,7 +23,7 @@ const OPEN: Verdict = Verdict::Open(Capacity {
     needs_key: false,
 });
 
-/// A record is refused by its offset, or else it can be read back from the cache and written out.
+/// A record is refused, or else it can be read back from the cache and written out.
 pub fn check(input: &[u8]) {
     let pieces: Vec<_> = pieces(input).collect();
     let config = Config::new(Connection::new("unused"), "input");
@@ -35,7 +35,7 @@ pub fn check(input: &[u8]) {
     };
     relay.machine.handle_assigned(0);
     match (0..STEPS).try_for_each(|_| relay.step()) {
-        Ok(()) | Err(Error::StateRecord { .. }) => {}
+        Ok(()) | Err(Error::StateRecord { .. } | Error::Topic { .. }) => {}
         Err(error) => panic!("{error}"),
     }
 }

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::Delivered;
+use super::machine::{Rules, objection};
 use crate::client::check_topic;
 use crate::{Connection, Error, Result};
 
@@ -84,6 +85,11 @@ impl Config {
             create_topic: None,
             on_delivery: None,
         }
+    }
+
+    /// Why the relay will never deliver to `topic`, if it will not.
+    pub fn objection_to(&self, topic: &str) -> Option<String> {
+        objection(topic, &Rules::new(self, 0))
     }
 
     pub(super) fn check(&self) -> Result<()> {

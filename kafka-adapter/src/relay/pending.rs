@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::fmt;
+use std::ops::ControlFlow;
 use std::time::{Duration, Instant};
 
 use rdkafka::consumer::{BaseConsumer, Consumer};
@@ -13,9 +14,6 @@ use super::driver::{offset_list, reader_settings};
 use super::format::{Entry, StateRecord, Task};
 use crate::client::Context;
 use crate::{Connection, Error, Result};
-
-/// How long the broker may stay silent.
-const PATIENCE: Duration = Duration::from_secs(15);
 
 /// A record that waits for its deadline.
 #[derive(Clone, PartialEq, Eq)]
@@ -41,28 +39,85 @@ pub struct Pending {
 /// Reads a state topic up to the end that it has now, and returns what is pending by deadline.
 ///
 /// Only the records that `keep` accepts are held in memory. `progress` is told the offsets read
-/// and their total. It joins no group.
+/// and their total. It joins no group, and gives up when the broker is silent for `patience`.
 ///
 /// # Errors
-/// If the topic cannot be read, or holds a record in an unknown format.
+/// If the topic cannot be read, is not a state topic, or holds a record in an unknown format.
 pub fn read_pending(
     client: &Connection,
     state_topic: &str,
+    patience: Duration,
     mut keep: impl FnMut(&Pending) -> bool,
-    mut progress: impl FnMut(u64, u64),
+    progress: impl FnMut(u64, u64),
 ) -> Result<Vec<Pending>> {
+    let mut live = BTreeMap::new();
+    let mut is_foreign = None;
+    scan(
+        client,
+        state_topic,
+        patience,
+        progress,
+        |partition, record| {
+            *is_foreign.get_or_insert(true) &= record == StateRecord::Foreign;
+            match record {
+                StateRecord::Pending(entry) => {
+                    let kept = Pending::of(partition, &entry).filter(&mut keep);
+                    live.extend(kept.map(|pending| ((partition, entry.origin.encode()), pending)));
+                }
+                StateRecord::Gone(origin) => drop(live.remove(&(partition, origin.encode()))),
+                StateRecord::Progress(..) | StateRecord::Foreign => {}
+            }
+            ControlFlow::Continue(())
+        },
+    )?;
+    if is_foreign == Some(true) {
+        return Err(Error::Topic {
+            topic: state_topic.into(),
+            problem: "it is not a relay's state topic: none of its records is a relay's".into(),
+        });
+    }
+    let mut all: Vec<_> = live.into_values().collect();
+    all.sort_by_key(|pending| pending.deadline_us);
+    Ok(all)
+}
+
+/// The name of the input whose state a topic holds, if it holds any.
+pub(super) fn read_owner(
+    client: &Connection,
+    state_topic: &str,
+    patience: Duration,
+) -> Result<Option<String>> {
+    let mut owner = None;
+    let visit = |_, record: StateRecord<'_>| {
+        let StateRecord::Progress(_, input) = record else {
+            return ControlFlow::Continue(());
+        };
+        owner = Some(input.to_owned());
+        ControlFlow::Break(())
+    };
+    scan(client, state_topic, patience, |_, _| {}, visit)?;
+    Ok(owner)
+}
+
+/// Calls `visit` with each record and its partition.
+fn scan(
+    client: &Connection,
+    state_topic: &str,
+    patience: Duration,
+    mut progress: impl FnMut(u64, u64),
+    mut visit: impl FnMut(i32, StateRecord<'_>) -> ControlFlow<()>,
+) -> Result<()> {
     let failed = |cause| Error::kafka(format!("read the state topic {state_topic:?}"), cause);
     let settings = reader_settings(client, Config::DEFAULT_GROUP_ID, 10)?;
     let reader: BaseConsumer<Context> = settings.set("auto.offset.reset", "earliest").create(())?;
     Context::sign_in(reader.client())?;
-    let spans = spans(&reader, state_topic).map_err(failed)?;
+    let spans = spans(&reader, state_topic, patience).map_err(failed)?;
     let total = spans.iter().map(|(start, end)| (end - start) as u64).sum();
-    let (mut all, mut done) = (Vec::new(), 0);
+    let mut done = 0;
     for (partition, (start, end)) in (0..).zip(spans).filter(|(_, (start, end))| start < end) {
         let assignment = offset_list(state_topic, [(partition, Offset::Offset(start))]);
         reader.assign(&assignment).map_err(failed)?;
-        let mut live = BTreeMap::new();
-        while let Some(record) = next_record(&reader, end).map_err(failed)? {
+        while let Some(record) = next_record(&reader, end, patience).map_err(failed)? {
             let offset = record.offset();
             let decoded = StateRecord::decode(record.key(), record.payload());
             let unreadable = || Error::StateRecord {
@@ -70,13 +125,8 @@ pub fn read_pending(
                 partition,
                 offset,
             };
-            match decoded.ok_or_else(unreadable)? {
-                StateRecord::Pending(entry) => {
-                    let kept = Pending::of(partition, &entry).filter(&mut keep);
-                    live.extend(kept.map(|pending| (entry.origin.encode(), pending)));
-                }
-                StateRecord::Gone(origin) => drop(live.remove(&origin.encode())),
-                StateRecord::Progress(_) | StateRecord::Foreign => {}
+            if visit(partition, decoded.ok_or_else(unreadable)?).is_break() {
+                return Ok(());
             }
             if offset % 1024 == 0 {
                 progress(done + (offset - start) as u64, total);
@@ -84,15 +134,17 @@ pub fn read_pending(
         }
         done += (end - start) as u64;
         progress(done, total);
-        all.extend(live.into_values());
     }
-    all.sort_by_key(|pending| pending.deadline_us);
-    Ok(all)
+    Ok(())
 }
 
 /// The first offset and the end of each partition.
-fn spans(reader: &BaseConsumer<Context>, topic: &str) -> Result<Vec<(i64, i64)>, KafkaError> {
-    let metadata = reader.fetch_metadata(Some(topic), PATIENCE)?;
+fn spans(
+    reader: &BaseConsumer<Context>,
+    topic: &str,
+    patience: Duration,
+) -> Result<Vec<(i64, i64)>, KafkaError> {
+    let metadata = reader.fetch_metadata(Some(topic), patience)?;
     let mut partitions = 0;
     for topic in metadata.topics() {
         if let Some(code) = topic.error() {
@@ -101,7 +153,7 @@ fn spans(reader: &BaseConsumer<Context>, topic: &str) -> Result<Vec<(i64, i64)>,
         partitions = topic.partitions().len() as i32;
     }
     (0..partitions)
-        .map(|partition| reader.fetch_watermarks(topic, partition, PATIENCE))
+        .map(|partition| reader.fetch_watermarks(topic, partition, patience))
         .collect()
 }
 
@@ -109,6 +161,7 @@ fn spans(reader: &BaseConsumer<Context>, topic: &str) -> Result<Vec<(i64, i64)>,
 fn next_record(
     reader: &BaseConsumer<Context>,
     end: i64,
+    patience: Duration,
 ) -> Result<Option<rdkafka::message::BorrowedMessage<'_>>, KafkaError> {
     let mut waiting_since = None;
     let mut trouble = KafkaError::MessageConsumption(RDKafkaErrorCode::OperationTimedOut);
@@ -124,7 +177,7 @@ fn next_record(
         if positions.any(|at| at.offset().to_raw().is_some_and(|at| at >= end)) {
             return Ok(None);
         }
-        if waiting_since.get_or_insert_with(Instant::now).elapsed() > PATIENCE {
+        if waiting_since.get_or_insert_with(Instant::now).elapsed() > patience {
             return Err(trouble);
         }
     }

@@ -4,8 +4,12 @@ use std::time::Duration;
 /// A relay's figures at one moment. Counters start at zero with the process.
 #[derive(Clone, Debug, Default)]
 pub struct Status {
-    /// Whether it is in its group and no partition is being restored.
+    /// Whether it is in its group, no partition is being restored, and there is no `fault`.
     pub ready: bool,
+    /// What a person has to put right about its topics.
+    pub fault: Option<String>,
+    /// Why Kafka does not answer, while it does not.
+    pub outage: Option<String>,
     /// The input partitions that it owns.
     pub partitions: usize,
     /// Those of them that are still being taken over.
@@ -16,6 +20,8 @@ pub struct Status {
     pub restored: u64,
     /// The records that wait on its partitions.
     pub pending: u64,
+    /// The offsets of its input partitions that it has yet to accept, open transactions included.
+    pub input_lag: u64,
     /// Counts the input records that were scheduled.
     pub accepted: u64,
     /// Counts the records written to their destination.
@@ -24,6 +30,9 @@ pub struct Status {
     pub failed: u64,
     /// Counts the pending records that a cancel removed.
     pub cancelled: u64,
+    /// Counts those of them that may have been sent after it: it came from another partition, with
+    /// the same timestamp.
+    pub tied_cancels: u64,
     /// Counts the pending records that a later version replaced.
     pub replaced: u64,
     /// Counts the input offsets that expired before they were read.

@@ -26,8 +26,9 @@ mod time;
 pub use duration::parse_duration;
 pub use invalid::{DurationFault, Excerpt, Invalid, TimeFault};
 pub use names::{
-    CANCEL, CANCEL_COPY, ERROR, FOR, ID, INPUT_OFFSET, INPUT_PARTITION, INPUT_TOPIC, PARTITION,
-    TIMEBRIDGE_WHEN, TIMEBRIDGE_WHERE, TOPIC, UNTIL, is_delivered, is_error_header,
+    CANCEL, CANCEL_COPY, ERROR, EVERY_PARTITION, FOR, ID, INPUT_OFFSET, INPUT_PARTITION,
+    INPUT_TOPIC, PARTITION, TIMEBRIDGE_WHEN, TIMEBRIDGE_WHERE, TOPIC, UNTIL, is_delivered,
+    is_error_header,
 };
 pub use request::{Cancel, MAX_ID_BYTES, Request, Schedule, parse};
 pub use time::parse_time;

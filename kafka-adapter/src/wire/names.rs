@@ -18,6 +18,9 @@ pub const ID: &str = "X-Delayed-Id";
 pub const CANCEL: &str = "X-Delayed-Cancel";
 /// Marks a cancel that the relay copied from another input partition, so that it is copied once.
 pub const CANCEL_COPY: &str = "X-Delayed-Cancel-Copy";
+/// The value of [`CANCEL_COPY`] on a cancel that its sender writes to every input partition. On
+/// each, it removes the records before it, whatever their timestamps.
+pub const EVERY_PARTITION: &str = "all";
 /// Why a record is on the error topic.
 pub const ERROR: &str = "X-Timebridge-Error";
 /// On an error record that cannot hold the original: the topic where that is to be found.

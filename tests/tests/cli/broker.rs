@@ -111,3 +111,18 @@ fn the_security_settings_sign_in_and_a_refusal_is_explained() {
         relay.metric("pending") == 2.0
     });
 }
+
+#[test]
+#[ignore = "needs a broker: run tests/kafka.sh"]
+fn a_file_is_sent_whole_or_not_at_all_to_a_topic_with_a_small_limit() {
+    let (kafka, input) = (Kafka::shared(), unique("input"));
+    kafka.create_topic(&input, 1, &[("max.message.bytes", "5000")]);
+    let mut send = command(&kafka, "send --to a --after 1h -X linger.ms=100 -");
+    send.env("KAFKA_TOPIC", &input);
+    let small = "{\"value\":1}\n".repeat(1_000);
+    let large = format!("{small}{{\"value\":\"{}\"}}", "x".repeat(5_000));
+    send.with_input(large)
+        .fails(2, "line 1001: the record takes");
+    send.with_input(small).succeeds();
+    assert_eq!(kafka.read_all(&input, Isolation::Committed).len(), 1_000);
+}

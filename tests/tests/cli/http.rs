@@ -10,7 +10,11 @@ fn with_no_broker_the_relay_is_healthy_but_not_ready_and_still_stops() {
     let ((_listener, kafka), data) = (silent_broker(), tempfile::tempdir().unwrap());
     let mut relay = RelayProcess::start(&mut relay_command(&kafka, INPUT, &data));
     assert_eq!(relay.get("/health?probe=1"), (200, "ok\n".into()));
-    assert_eq!(relay.get("/ready"), (503, "waiting for Kafka\n".into()));
+    wait_until("the cause to be named", || {
+        let (code, reason) = relay.get("/ready");
+        assert_eq!(code, 503);
+        reason.starts_with("waiting for Kafka: ")
+    });
     assert_eq!(relay.metric("ready"), 0.0);
     assert_eq!(relay.request("HEAD", "/health"), (200, String::new()));
     assert_eq!(relay.request("POST", "/health").0, 405);

@@ -35,8 +35,10 @@ fn list_shows_what_is_pending_in_order_and_filters_it() {
     assert_eq!(listed("--id second", "value_bytes"), json!([4]));
     assert_eq!(listed("--before 2998-01-01T00:00Z", "id"), json!(["first"]));
     assert_eq!(listed("--before now", "id"), json!([]));
-    assert_eq!(listed("--after=-2h --limit 1", "id"), json!(["first"]));
+    assert_eq!(listed("--after -2h --limit 1", "id"), json!(["first"]));
     command(&kafka, "list --before 2998-01-01").fails(2, "no time zone");
+
+    command(&kafka, "list --kafka-state-topic timebridge").fails(1, "not a relay's state topic");
 
     let (_, unread) = io::pipe().unwrap();
     assert_eq!(command(&kafka, "list").stdout(unread).exits(0).1, "");

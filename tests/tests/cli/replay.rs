@@ -1,7 +1,7 @@
 use tourbillon_kafka::{Message, wire};
-use tourbillon_tests::Isolation;
+use tourbillon_tests::{Isolation, wait_until};
 
-use crate::fixture::{Finish, Mock, command, delayed};
+use crate::fixture::{Finish, INPUT, Mock, command, delayed, dev_relay};
 
 fn mock_with(topics: &[(&str, i32)]) -> Mock {
     let mock = Mock::start();
@@ -97,4 +97,29 @@ fn a_record_with_no_origin_is_reported_and_holds_up_no_other() {
     );
     command(&mock, "replay orders-dlt").fails(1, "skipped partition 0, offset 0: no header");
     assert_eq!(mock.read("orders", 1)[0].text(), "v");
+}
+
+#[test]
+fn a_record_that_would_replace_a_pending_one_is_skipped() {
+    let (relay, kafka) = dev_relay(&[]);
+    let named = |id, delay| {
+        delayed("v", "a", delay)
+            .with_key("k")
+            .with_header(wire::ID, id)
+    };
+    let cause = "long ".repeat(20);
+    let failed = |id| named(id, "2h").with_header(wire::ERROR, &cause);
+    kafka.produce(INPUT, None, [named("taken", "1h")]);
+    kafka.produce("timebridge-errors", None, ["taken", "free"].map(failed));
+    wait_until("one to be pending", || relay.metric("pending") == 1.0);
+
+    let (table, _) = command(&kafka, "replay timebridge-errors --dry-run").exits(1);
+    assert!(
+        table.contains(&cause) && table.contains("would replace"),
+        "{table}"
+    );
+    command(&kafka, "replay timebridge-errors").fails(1, "would replace the pending record");
+    let input = kafka.read_all(INPUT, Isolation::Committed);
+    let input: Vec<_> = input.into_iter().map(|seen| seen.message).collect();
+    assert_eq!(input, [named("taken", "1h"), named("free", "2h")]);
 }

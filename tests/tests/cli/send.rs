@@ -1,7 +1,7 @@
 use std::fs;
 
 use rdkafka::types::{RDKafkaApiKey, RDKafkaRespErr};
-use tourbillon_kafka::{Header, Message, wire};
+use tourbillon_kafka::{Message, wire};
 use tourbillon_tests::Isolation;
 
 use crate::fixture::{Finish, INPUT, Mock, command, delayed};
@@ -55,6 +55,14 @@ fn what_the_relay_would_refuse_is_not_sent() {
             "--value v --to a --after 1s -H x-delayed-cancel=i",
             "the relay's own header",
         ),
+        (
+            "--value v --to a --after 1s --key k --id=",
+            "an id has 1 to",
+        ),
+        ("--value v --to a --after 1,000ms", "thousands"),
+        ("--value v --to timebridge-state --after 1s", "own topics"),
+        ("--value v --to __consumer_offsets --after 1s", "internal"),
+        ("--value v --to a --after 1s -X retries=0", "retries"),
         ("missing.jsonl", "cannot read missing.jsonl"),
         (".", "is a directory"),
     ] {
@@ -128,29 +136,57 @@ fn a_record_that_the_broker_refuses_is_a_failure() {
         .request_errors(RDKafkaApiKey::Produce, &[refusal]);
     let errors = command(&mock, "send --to a --after 1s --value v").fails(1, "max.message.bytes");
     assert!(errors.contains("Kafka confirmed 0 records"), "{errors}");
+    mock.cluster
+        .request_errors(RDKafkaApiKey::Produce, &[refusal]);
+    let mut send = command(&mock, "send --to a --after 1s -");
+    send.with_input("\n\n{\"value\":1}")
+        .fails(1, "line 3 failed");
 }
 
 #[test]
-fn a_cancel_is_a_record_with_one_header() {
+fn now_and_a_negative_duration_are_times_and_an_id_is_trimmed_as_the_relay_does() {
     let mock = Mock::start();
+    command(&mock, "send --to a --value v --after -5m").succeeds();
+    let now_us = || tourbillon::Clock::system().now_us();
+    let before_us = now_us();
+    let mut send = command(&mock, "send --to a --value v --at Now --key k --id");
+    send.arg(" i\u{a0}").succeeds();
+    let input = input_of(&mock);
+    assert_eq!(input[0], delayed("v", "a", "-5m"));
+    let at_us = wire::parse_time(input[1].header(wire::UNTIL).unwrap()).unwrap();
+    assert!((before_us..=now_us()).contains(&at_us));
+    assert_eq!(input[1].header(wire::ID), Some("i\u{a0}".as_bytes()));
+}
+
+#[test]
+fn a_line_that_is_too_large_for_any_topic_fails_a_dry_run() {
+    let line = format!("{{\"value\":\"{}\"}}", "x".repeat(17 << 20));
+    command(&Mock::start(), "send --to a --after 1s --dry-run -")
+        .with_input(line)
+        .fails(2, "line 1: the record takes");
+}
+
+#[test]
+fn a_cancel_goes_to_every_partition_unless_it_has_a_key() {
+    let mock = Mock::start();
+    mock.cluster.create_topic("wide", 2, 1).unwrap();
+    let cancel = |key, id| Message::from_parts(key, None, []).with_header(wire::CANCEL, id);
     assert_eq!(
-        command(&mock, "cancel a b").succeeds(),
-        "Sent 2 cancels to timebridge.\n"
+        command(&mock, "cancel a b --kafka-topic wide").succeeds(),
+        "Sent 2 cancels to wide.\n"
     );
+    let written = mock.read_all("wide", Isolation::Committed);
+    for partition in 0..2 {
+        let here = written.iter().filter(|seen| seen.partition == partition);
+        let here: Vec<_> = here.map(|seen| seen.message.clone()).collect();
+        let marked = |id| cancel(None, id).with_header(wire::CANCEL_COPY, "all");
+        assert_eq!(here, ["a", "b"].map(marked));
+    }
+
     command(&mock, "cancel --id c --key k").succeeds();
     command(&mock, "cancel")
         .arg(" ")
         .fails(2, "an id has 1 to 1024 bytes");
-    let expected = [(None, b"a"), (None, b"b"), (Some(&b"k"[..]), b"c")].map(|(key, id)| {
-        let name = wire::CANCEL.as_bytes();
-        Message::from_parts(
-            key,
-            None,
-            [Header {
-                name,
-                value: Some(id),
-            }],
-        )
-    });
+    let expected = [cancel(Some(b"k"), "c")];
     assert_eq!(input_of(&mock), expected);
 }

@@ -93,7 +93,7 @@ fn a_record_that_is_already_due_gets_no_state_record() {
     let relay = site.start("a", &[]);
     let stored = || {
         let state = site.read_all(&site.state(), Isolation::Committed);
-        let is_stored = |message: &Message| message.key() != Some(b"P");
+        let is_stored = |message: &Message| message.key() != Some(PROGRESS_KEY);
         state.iter().filter(|r| is_stored(&r.message)).count()
     };
     // The first use of a destination waits for its check, and is stored meanwhile.

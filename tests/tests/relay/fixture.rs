@@ -12,6 +12,7 @@ use tempfile::TempDir;
 use tourbillon_kafka::{Message, wire};
 use tourbillon_tests::{Isolation, Kafka, PATIENCE, RelayProcess, Seen, relay_command, wait_until};
 
+pub const PROGRESS_KEY: &[u8] = b"\xf7tourbillon";
 pub const EXACTLY_ONCE: &str = "exactly-once";
 pub const AT_LEAST_ONCE: &str = "at-least-once";
 

@@ -168,7 +168,7 @@ fn a_state_record_of_a_newer_version_stops_the_relay_and_is_named() {
     create_state(&site, &[("cleanup.policy", "compact")]);
     let records = [
         Message::new("ignored").with_key("not the relay's"),
-        Message::new([2; 25]).with_key("P"),
+        Message::new([2; 25]).with_key(PROGRESS_KEY),
     ];
     site.produce(&site.state(), None, records);
     let mut relay = site.start("a", &[]);

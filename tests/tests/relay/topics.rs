@@ -5,9 +5,10 @@ use std::time::Duration;
 use futures::executor::block_on;
 use rdkafka::admin::{NewPartitions, ResourceSpecifier};
 use rdkafka::consumer::{BaseConsumer, CommitMode, Consumer};
+use rdkafka::producer::Producer;
 use rdkafka::{Offset, TopicPartitionList};
-use tourbillon_kafka::client::{Context, Settings};
-use tourbillon_tests::{RelayProcess, unique, wait_until};
+use tourbillon_kafka::client::{Context, Sender, Settings};
+use tourbillon_tests::{PATIENCE, RelayProcess, unique, wait_until};
 
 use crate::fixture::*;
 
@@ -86,6 +87,10 @@ fn a_setting_that_would_lose_records_stops_the_start_and_is_named() {
         site.create_topic(&topic, partitions, settings);
         assert_refused(site.start("a", &[(variable, &topic)]), reason);
     }
+    let site = Site::new(1);
+    site.create_topic(&site.state(), 1, &[compact, roomy]);
+    let relay = RelayProcess::start(site.command("a").arg("-Xbatch.size=10000000"));
+    assert_refused(relay, "lower -X batch.size");
 }
 
 #[test]
@@ -166,4 +171,47 @@ fn a_first_start_in_an_empty_group_is_refused_when_timebridge_has_read_the_input
     site.send_numbers(0..1, in_ms(0));
     commit(&site, "timebridge", 1);
     assert_refused(site.start("a", &[]), "ignores --kafka-group-id");
+}
+
+#[test]
+#[ignore = "needs a broker: run tests/kafka.sh"]
+fn a_state_topic_is_not_grown_for_another_input_and_one_too_wide_fails_readiness() {
+    let (site, wider) = (Site::new(1), Site::new(2));
+    let relay = site.start("a", &[]);
+    site.wait_pending(&relay, 0);
+    let intruder = wider.start("a", &[("KAFKA_STATE_TOPIC", &site.state())]);
+    assert_refused(intruder, "a state topic of its own");
+
+    let state = site.state();
+    let more = NewPartitions::new(&state, 2);
+    let grown = block_on(site.admin().create_partitions([&more], &patiently()));
+    grown.unwrap().remove(0).unwrap();
+    wait_until("readiness to fail", || {
+        let (code, reason) = relay.get("/ready");
+        code == 503 && reason.contains("stranded")
+    });
+}
+
+#[test]
+#[ignore = "needs a broker: run tests/kafka.sh"]
+fn an_idle_relay_stays_in_its_group_and_reports_input_behind_an_open_transaction() {
+    let site = Site::new(1);
+    let relay = RelayProcess::start(site.command("a").arg("-Xmax.poll.interval.ms=5000"));
+    site.wait_pending(&relay, 0);
+    site.send_numbers(0..1, in_ms(7_000));
+    site.wait_accepted();
+
+    let settings = Settings::new(&site.connection()).unwrap();
+    let settings = settings.set("transactional.id", unique("open"));
+    let sender = Sender::new(&settings, || {}).unwrap();
+    sender.producer().init_transactions(PATIENCE).unwrap();
+    sender.producer().begin_transaction().unwrap();
+    let record = site.record("1", in_ms(0));
+    sender.send(&site.input, None, &record, 0).unwrap();
+    wait_until("the lag to show", || relay.metric("input_lag") == 1.0);
+    site.read(&site.output, 1);
+    sender.producer().commit_transaction(PATIENCE).unwrap();
+    site.read(&site.output, 2);
+    wait_until("the lag to end", || relay.metric("input_lag") == 0.0);
+    assert!(!relay.log().contains("maximum poll interval"));
 }

@@ -1,15 +1,16 @@
 //! `tourbillon cancel`.
 
 use anyhow::Result;
-use tourbillon_kafka::{Header, Message, wire};
+use tourbillon_kafka::{Message, wire};
 
+use crate::command_line::id;
 use crate::kafka::{ClusterArgs, InputArgs, Outbox, RELAY_CREATES_IT};
 use crate::terminal::{self, count};
 
 #[derive(clap::Args)]
 #[command(after_help = "\
-A cancel is a record on the input topic. This command ends once Kafka has it, and cannot tell
-whether the id was pending.
+A cancel is a record on each partition of the input topic. This command ends once Kafka has them,
+and cannot tell whether the id was pending.
 
 Examples:
   tourbillon cancel order-17 order-18
@@ -21,7 +22,7 @@ pub struct Args {
     /// The same, as `send` spells it
     #[arg(long, value_parser = id)]
     id: Vec<String>,
-    /// The records' key, which spares the relay from telling every partition
+    /// The records' key, to write to its partition alone
     #[arg(long)]
     key: Option<String>,
     #[command(flatten)]
@@ -35,24 +36,23 @@ impl Args {
         let topic = &self.input.kafka_topic;
         let mut cluster = self.cluster.open()?;
         let mut outbox = Outbox::new(&cluster)?;
-        cluster.partitions(topic, RELAY_CREATES_IT)?;
-        let key = self.key.as_deref().map(str::as_bytes);
-        for id in self.ids.iter().chain(&self.id) {
-            let header = Header {
-                name: wire::CANCEL.as_bytes(),
-                value: Some(id.as_bytes()),
-            };
-            outbox.send(topic, None, &Message::from_parts(key, None, [header]))?;
+        let partitions = cluster.partitions(topic, RELAY_CREATES_IT)?;
+        let ids = [self.ids, self.id].concat();
+        for id in &ids {
+            let key = self.key.as_deref().map(str::as_bytes);
+            let cancel = Message::from_parts(key, None, []).with_header(wire::CANCEL, id);
+            if key.is_some() {
+                outbox.send(topic, None, &cancel)?;
+                continue;
+            }
+            // The relay's own copy could lose to the deadline, and is ordered only by timestamp.
+            let cancel = cancel.with_header(wire::CANCEL_COPY, wire::EVERY_PARTITION);
+            for partition in 0..partitions {
+                outbox.send(topic, Some(partition), &cancel)?;
+            }
         }
-        let sent = count(outbox.flush()?, "cancel");
+        outbox.flush()?;
+        let sent = count(ids.len() as u64, "cancel");
         terminal::print(format_args!("Sent {sent} to {topic}."))
-    }
-}
-
-fn id(text: &str) -> Result<String, String> {
-    let id = text.trim_ascii();
-    match id.len() {
-        1..=wire::MAX_ID_BYTES => Ok(id.to_owned()),
-        _ => Err(format!("an id has 1 to {} bytes", wire::MAX_ID_BYTES)),
     }
 }

@@ -7,6 +7,7 @@ use clap::builder::{EnumValueParser, PossibleValue, TypedValueParser};
 use clap::error::{ContextKind, ContextValue, ErrorKind};
 use clap::{Arg, CommandFactory as _, FromArgMatches as _, Parser, Subcommand, ValueEnum};
 use clap_complete::Shell;
+use tourbillon_kafka::wire::MAX_ID_BYTES;
 
 use crate::{cancel, inspect, list, relay, replay, send};
 
@@ -106,6 +107,15 @@ pub fn topic(text: &str) -> Result<String, tourbillon_kafka::Error> {
     let name = text.trim();
     tourbillon_kafka::client::check_topic(name)?;
     Ok(name.to_owned())
+}
+
+/// Parses a record's id, trimmed as the relay trims it.
+pub fn id(text: &str) -> Result<String, String> {
+    let id = text.trim_ascii();
+    match id.len() {
+        1..=MAX_ID_BYTES => Ok(id.to_owned()),
+        _ => Err(format!("an id has 1 to {MAX_ID_BYTES} bytes")),
+    }
 }
 
 /// Parses one of an enum's names, with the spaces or the carriage return that files of variables

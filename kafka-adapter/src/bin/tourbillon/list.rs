@@ -4,7 +4,7 @@ use std::io::Write;
 
 use anyhow::Result;
 use tourbillon::Clock;
-use tourbillon_kafka::relay::{self, Config, Pending};
+use tourbillon_kafka::relay::Pending;
 use tourbillon_kafka::wire::{self, DurationFault};
 
 use crate::command_line::topic;
@@ -47,9 +47,11 @@ struct Filter {
     id: Option<String>,
     /// Only records due at or after this time, or this long from now
     #[arg(long = "after", value_name = "WHEN", value_parser = moment)]
+    #[arg(allow_hyphen_values = true)]
     after_us: Option<u64>,
     /// Only records due before this time, or this long from now
     #[arg(long = "before", value_name = "WHEN", value_parser = moment)]
+    #[arg(allow_hyphen_values = true)]
     before_us: Option<u64>,
 }
 
@@ -73,25 +75,10 @@ impl Args {
 
     fn read(&self) -> Result<Vec<Pending>> {
         let mut cluster = self.cluster.open()?;
-        let defaults = Config::new(cluster.connection.clone(), &self.topics.input.kafka_topic);
-        let state_topic = self
-            .topics
-            .kafka_state_topic
-            .as_ref()
-            .unwrap_or(&defaults.state_topic);
-        cluster.partitions(state_topic, RELAY_CREATES_IT)?;
-        let bar = terminal::progress("Reading", 0);
-        let progress = |done, total| {
-            bar.set_length(total);
-            bar.set_position(done);
-        };
-        let keep = |record: &Pending| self.filter.keeps(record);
-        Ok(relay::read_pending(
-            &cluster.connection,
-            state_topic,
-            keep,
-            progress,
-        )?)
+        let state_topic = self.topics.config(cluster.connection.clone()).state_topic;
+        cluster.pending(&state_topic, RELAY_CREATES_IT, |record| {
+            self.filter.keeps(record)
+        })
     }
 }
 

@@ -18,6 +18,8 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use clap::CommandFactory as _;
+use rdkafka::error::KafkaError;
+use tourbillon_kafka::Error;
 
 use command_line::{Command, CommandLine};
 use terminal::Escaped;
@@ -53,7 +55,13 @@ fn main() -> ExitCode {
     }
     let is_setting = matches!(
         error.downcast_ref(),
-        Some(tourbillon_kafka::Error::Setting { .. })
+        Some(
+            Error::Setting { .. }
+                | Error::Kafka {
+                    cause: KafkaError::ClientCreation(_),
+                    ..
+                }
+        )
     );
     if is_setting || error.is::<Misuse>() {
         ExitCode::from(2)

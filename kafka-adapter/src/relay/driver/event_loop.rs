@@ -53,6 +53,8 @@ pub(super) struct EventLoop {
     on_delivery: Option<OnDelivery>,
     max_wait: Duration,
     rounds_out: usize,
+    fault: Option<String>,
+    outage: Option<String>,
     published_at: Instant,
     positioned_at: Instant,
     scratch: Vec<u8>,
@@ -103,6 +105,8 @@ impl EventLoop {
             on_delivery: config.on_delivery.clone(),
             max_wait: config.max_wait.clamp(Duration::from_millis(1), TICK),
             rounds_out: 0,
+            fault: None,
+            outage: None,
             published_at: Instant::now(),
             positioned_at: Instant::now(),
             scratch: Vec::new(),
@@ -184,6 +188,8 @@ impl EventLoop {
             match event {
                 Event::Prepared => self.member.join()?,
                 Event::Recreated => self.start_afresh(self.machine.assigned()),
+                Event::Fault(fault) => self.fault = fault,
+                Event::Outage(outage) => self.outage = outage,
                 Event::Cache(tenure, queue) => machine.handle_cache(now_us, tenure, queue)?,
                 Event::Damaged(partition) => machine.handle_damage(partition),
                 Event::Survey(tenure, survey) => machine.handle_survey(now_us, tenure, survey)?,
@@ -342,7 +348,10 @@ impl EventLoop {
         if is_due {
             self.published_at = Instant::now();
             let mut status = self.machine.status(self.clock.now_us());
-            status.ready &= self.member.has_joined();
+            status.ready &= self.member.has_joined() && self.fault.is_none();
+            (status.fault, status.outage) = (self.fault.clone(), self.outage.clone());
+            let lag = |(partition, accepted_to)| self.input.offsets_from(partition, accepted_to);
+            status.input_lag = self.machine.accepted().map(lag).sum();
             *self.handle.0.status.lock() = status;
         }
         is_due

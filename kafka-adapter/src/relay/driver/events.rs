@@ -14,6 +14,10 @@ pub(super) enum Event {
     Prepared,
     /// The input or the state topic is no longer the one that it was.
     Recreated,
+    /// What is now wrong with the topics, if anything.
+    Fault(Option<String>),
+    /// Why Kafka does not answer, or that it does again.
+    Outage(Option<String>),
     Cache(Tenure, Arc<Queue>),
     Damaged(i32),
     Survey(Tenure, Survey),

@@ -20,6 +20,11 @@ use super::offset_list;
 use crate::client::{Context, Settings};
 use crate::{Error, Result};
 
+/// librdkafka leaves the group if it is not polled, even when it has nothing to say.
+const POLL: Duration = Duration::from_millis(500);
+
+const COMPLAIN: Duration = Duration::from_secs(10);
+
 pub(super) type MemberClient = BaseConsumer<Context<Changes>>;
 
 /// The group's metadata as of the last assignment. The broker refuses offsets that come with it
@@ -53,6 +58,9 @@ pub(super) struct Member {
     group: String,
     membership: Option<(String, Fence)>,
     has_joined: bool,
+    polled_at: Instant,
+    /// When to say that it is still waiting to join.
+    complain_at: Option<Instant>,
 }
 
 impl Member {
@@ -65,10 +73,13 @@ impl Member {
             group: group.into(),
             membership: None,
             has_joined: false,
+            polled_at: Instant::now(),
+            complain_at: None,
         })
     }
 
-    pub fn join(&self) -> Result<()> {
+    pub fn join(&mut self) -> Result<()> {
+        self.complain_at = Some(Instant::now() + COMPLAIN);
         let subscribed = self.client.subscribe(&[&self.topic]);
         subscribed.map_err(|cause| Error::kafka("join the group", cause))
     }
@@ -83,7 +94,8 @@ impl Member {
 
     /// Serves the group's events, and returns what they changed.
     pub fn serve(&mut self) -> Result<Vec<Change>> {
-        while !is_drained(&self.client) {
+        while !is_drained(&self.client) || self.polled_at.elapsed() >= POLL {
+            self.polled_at = Instant::now();
             if let Some(Err(trouble)) = self.client.poll(Duration::ZERO) {
                 self.explain(trouble)?;
             }
@@ -99,6 +111,7 @@ impl Member {
                 Notice::Lost => {
                     warn!("no longer in the group; joining again");
                     self.has_joined = false;
+                    self.complain_at = Some(Instant::now() + COMPLAIN);
                 }
                 Notice::Assigned(partitions, membership) => {
                     if !partitions.is_empty() || !self.has_joined {
@@ -113,6 +126,10 @@ impl Member {
                     changes.push(Change::Assigned(partitions));
                 }
             }
+        }
+        if !self.has_joined && self.complain_at.is_some_and(|at| at <= Instant::now()) {
+            warn!(group = self.group, "still waiting to join the group");
+            self.complain_at = Some(Instant::now() + COMPLAIN);
         }
         Ok(changes)
     }

@@ -2,12 +2,13 @@
 
 #![allow(unsafe_code)]
 
-use std::ffi::CStr;
+use std::ffi::{CStr, CString};
 
 use rdkafka::bindings::{
     rd_kafka_consumer_group_metadata, rd_kafka_consumer_group_metadata_destroy,
     rd_kafka_consumer_group_metadata_generation_id, rd_kafka_consumer_group_metadata_member_id,
-    rd_kafka_queue_destroy, rd_kafka_queue_get_consumer, rd_kafka_queue_length,
+    rd_kafka_get_watermark_offsets, rd_kafka_queue_destroy, rd_kafka_queue_get_consumer,
+    rd_kafka_queue_length,
 };
 use rdkafka::consumer::{BaseConsumer, Consumer, ConsumerContext};
 
@@ -40,4 +41,19 @@ pub(super) fn member_id<C: ConsumerContext>(consumer: &BaseConsumer<C>) -> Optio
         rd_kafka_consumer_group_metadata_destroy(metadata);
         (generation >= 0 && !id.is_empty()).then_some(id)
     }
+}
+
+/// A partition's high watermark as of the last fetch. It sends no request.
+pub(super) fn last_seen_end<C: ConsumerContext>(
+    consumer: &BaseConsumer<C>,
+    topic: &str,
+    partition: i32,
+) -> Option<i64> {
+    let (client, topic) = (consumer.client().native_ptr(), CString::new(topic).ok()?);
+    let (mut start, mut end) = (-1, -1);
+    // SAFETY: the client and the name are alive. On failure `end` is left as it is.
+    unsafe {
+        rd_kafka_get_watermark_offsets(client, topic.as_ptr(), partition, &mut start, &mut end)
+    };
+    (end >= 0).then_some(end)
 }

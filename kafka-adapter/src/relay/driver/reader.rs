@@ -11,7 +11,7 @@ use rdkafka::error::{KafkaError, RDKafkaErrorCode};
 use rdkafka::message::BorrowedMessage;
 use tourbillon::Alarm;
 
-use super::native::is_drained;
+use super::native::{is_drained, last_seen_end};
 use super::offset_list;
 use crate::client::{Context, Settings};
 use crate::{Error, Result};
@@ -66,6 +66,13 @@ impl Reader {
 
     pub fn assigned(&self) -> Vec<i32> {
         self.assigned.iter().copied().collect()
+    }
+
+    /// How many offsets lay at or after `offset` at the last fetch.
+    pub fn offsets_from(&self, partition: i32, offset: i64) -> u64 {
+        let end = last_seen_end(&self.client, &self.topic, partition);
+        end.and_then(|end| (end - offset).try_into().ok())
+            .unwrap_or(0)
     }
 
     pub fn is_drained(&self) -> bool {

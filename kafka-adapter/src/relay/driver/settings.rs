@@ -34,12 +34,17 @@ impl Clients {
         })
     }
 
+    /// The producer's `batch.size`. A topic's size limit applies to whole batches.
+    pub fn batch_bytes(&self) -> usize {
+        let given = self.writer.get("batch.size").map(str::parse);
+        given
+            .and_then(Result::ok)
+            .unwrap_or(Rules::USUAL_BATCH_BYTES)
+    }
+
     /// Tells the machine how the producer builds its batches.
     pub fn describe_writer(&self, rules: &mut Rules) {
-        let batch_bytes = self.writer.get("batch.size").map(str::parse);
-        rules.batch_bytes = batch_bytes
-            .and_then(Result::ok)
-            .unwrap_or(rules.batch_bytes);
+        rules.batch_bytes = self.batch_bytes();
         let codec = self.writer.get("compression.type");
         rules.compresses = codec.is_some_and(|codec| !codec.eq_ignore_ascii_case("none"));
     }
@@ -93,9 +98,16 @@ fn consumer_settings(connection: &Connection, group: &str) -> Result<Settings> {
 
 fn member_settings(connection: &Connection, group: &str) -> Result<Settings> {
     let apart = "it keeps the relay from sharing its input with kafka-timebridge";
-    Ok(consumer_settings(connection, group)?
+    let settings = consumer_settings(connection, group)?;
+    let session_ms = settings
+        .get("session.timeout.ms")
+        .and_then(|ms| ms.parse().ok());
+    let session_ms = session_ms.unwrap_or(8_000);
+    Ok(settings
         .require("partition.assignment.strategy", "cooperative-sticky", apart)?
-        .default("session.timeout.ms", 8_000)
+        .default("session.timeout.ms", session_ms)
+        // A request to join that gets no answer is repeated only after this long.
+        .default("max.poll.interval.ms", u32::max(30_000, session_ms))
         .default("heartbeat.interval.ms", 1_000))
 }
 

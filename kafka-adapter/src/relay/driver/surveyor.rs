@@ -57,6 +57,7 @@ impl Surveyor<'_> {
                 return Ok(());
             }
         };
+        self.postbox.post(Event::Outage(None));
         self.postbox.post(Event::Prepared);
         // Their connections come up while the group is being joined.
         self.kit.introduce_topics();
@@ -89,7 +90,8 @@ impl Surveyor<'_> {
         self.topics.verify(&layout)?;
         self.check_group(&layout)?;
         self.topics.grow(&layout)?;
-        self.topics.advise(&layout)?;
+        self.topics
+            .advise(&layout, self.kit.clients.batch_bytes())?;
         Ok(layout)
     }
 
@@ -97,8 +99,10 @@ impl Surveyor<'_> {
     fn watch(&mut self) -> Result<Layout, Trouble> {
         let layout = self.topics.look()?;
         let verified = self.topics.verify(&layout).map_err(Trouble::Fault);
-        if let Err(trouble) = self.topics.grow(&layout).and(verified) {
-            self.complain(&trouble);
+        self.postbox.post(Event::Outage(None));
+        match self.topics.grow(&layout).and(verified) {
+            Ok(()) => self.postbox.post(Event::Fault(None)),
+            Err(trouble) => self.complain(&trouble),
         }
         Ok(layout)
     }
@@ -138,10 +142,12 @@ impl Surveyor<'_> {
         let config = self.topics.config;
         // The member reads committed data only, so this waits for any open transaction.
         let committed = committed(&self.kit.member, &config.topic, partition..partition + 1)?;
+        // Before the input's, so that no progress record in it lies past the input's end.
+        let state = self.extent(&config.state_topic, layout.state.id, partition)?;
         Ok(Survey {
             committed: committed.first().copied(),
             input: self.extent(&config.topic, layout.input.id, partition)?,
-            state: self.extent(&config.state_topic, layout.state.id, partition)?,
+            state,
             tombstone_life_us: layout.tombstone_life_ms().saturating_mul(1000),
             max_state_bytes: layout.max_state_bytes(),
         })
@@ -237,17 +243,28 @@ impl Surveyor<'_> {
             trouble,
             Trouble::Outage(Code::UnknownTopicOrPartition | Code::NotLeaderForPartition)
         );
-        if is_new || self.complained_at.is_some_and(|at| at.elapsed() < COMPLAIN) {
+        if is_new {
             return;
         }
-        self.complained_at = Some(Instant::now());
-        match trouble {
-            Trouble::Fault(error) => error!("{error}"),
+        let is_due = self.complained_at.is_none_or(|at| at.elapsed() >= COMPLAIN);
+        if is_due {
+            self.complained_at = Some(Instant::now());
+        }
+        self.postbox.post(match trouble {
+            Trouble::Fault(error) => {
+                if is_due {
+                    error!("{error}");
+                }
+                Event::Fault(Some(error.to_string()))
+            }
             Trouble::Outage(code) => {
                 let cause = self.topics.admin.explain(*code);
-                warn!(cause, "waiting for Kafka");
+                if is_due {
+                    warn!(cause, "waiting for Kafka");
+                }
+                Event::Outage(Some(cause))
             }
-        }
+        });
     }
 }
 

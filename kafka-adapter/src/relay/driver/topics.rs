@@ -11,6 +11,8 @@ use super::admin::{Admin, Answer, Description, Replicas, TopicSettings};
 use super::settings::MAX_RECORD_BYTES;
 use crate::Error;
 use crate::relay::Config;
+use crate::relay::format::check_owner;
+use crate::relay::pending::read_owner;
 
 /// A restore that takes longer than tombstones last would bring delivered records back.
 const LEAST_TOMBSTONE_LIFE_MS: u64 = 3_600_000;
@@ -110,6 +112,13 @@ impl Topics<'_> {
         if layout.state.partitions.len() >= wanted {
             return Ok(());
         }
+        // Partitions cannot be taken away again, so it must not be another input's.
+        match read_owner(&self.config.client, topic, Duration::from_secs(5)) {
+            Ok(Some(owner)) => check_owner(topic, &owner, &self.config.topic)?,
+            Ok(None) => {}
+            Err(Error::Kafka { cause, .. }) => return Err(cause.into()),
+            Err(error) => return Err(error.into()),
+        }
         info!(topic, partitions = wanted, "adding partitions");
         match self.admin.grow(topic, wanted) {
             // Another instance was first.
@@ -149,7 +158,7 @@ impl Topics<'_> {
             )
         } else if states > inputs {
             format!(
-                "it has {states} partitions and the input has {inputs}, so some would never be read; add partitions to the input"
+                "it has {states} partitions and the input has {inputs}, so what is pending on the others is stranded; add partitions to the input"
             )
         } else {
             return Ok(());
@@ -158,7 +167,7 @@ impl Topics<'_> {
     }
 
     /// Checks what needs the settings of the input and error topics, if the relay may read them.
-    pub fn advise(self, layout: &Layout) -> Result<(), Error> {
+    pub fn advise(self, layout: &Layout, batch_bytes: usize) -> Result<(), Error> {
         let config = self.config;
         let input = self.settings(&config.topic).unwrap_or_default();
         let errors = self.settings(&config.error_topic).unwrap_or_default();
@@ -172,6 +181,12 @@ impl Topics<'_> {
         if state_bytes < needed_bytes {
             let problem = format!(
                 "its max.message.bytes is {state_bytes}, too little for the largest input record; set it to {MAX_RECORD_BYTES}, or {needed_bytes} at least"
+            );
+            return Err(unfit(&config.state_topic, problem));
+        }
+        if state_bytes < MAX_RECORD_BYTES.min(batch_bytes) {
+            let problem = format!(
+                "its max.message.bytes is {state_bytes}, and applies to batches of {batch_bytes}; raise it, or lower -X batch.size"
             );
             return Err(unfit(&config.state_topic, problem));
         }

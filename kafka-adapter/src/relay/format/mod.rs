@@ -7,10 +7,13 @@ use crate::{Error, Message, Result};
 /// The first byte of every value.
 const VERSION: u8 = 1;
 
-/// The key of a partition's progress record.
-pub(super) const PROGRESS_KEY: &[u8] = b"P";
+/// The key of a partition's progress record. No text holds its first byte.
+pub(super) const PROGRESS_KEY: &[u8] = b"\xf7tourbillon";
 
-const ORIGIN_TAG: u8 = b'R';
+const ORIGIN_TAG: [u8; 4] = *b"\xf7tbR";
+
+/// See [`Entry::turn_us`].
+pub(super) const COPIES_TURN_US: u64 = 0;
 
 /// The id that Kafka gave a topic when it was created. It is zero before Kafka 2.8.
 pub type TopicId = u128;
@@ -18,21 +21,32 @@ pub type TopicId = u128;
 /// Where in the input a record came from. As bytes, it is the key of its state record.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) struct Origin {
+    /// The input's id, changed by the [epoch](Progress::epoch).
     pub topic_id: TopicId,
     pub offset: i64,
 }
 
 impl Origin {
-    pub const BYTES: usize = 25;
+    pub const BYTES: usize = 28;
 
     pub fn encode(self) -> [u8; Self::BYTES] {
-        pack(ORIGIN_TAG, self.topic_id, self.offset)
+        let mut key = [0; Self::BYTES];
+        key[..4].copy_from_slice(&ORIGIN_TAG);
+        key[4..20].copy_from_slice(&self.topic_id.to_be_bytes());
+        key[20..].copy_from_slice(&self.offset.to_be_bytes());
+        key
     }
 
     fn decode(key: &[u8]) -> Option<Self> {
-        let (topic_id, offset) = unpack(ORIGIN_TAG, key)?;
-        Some(Self { topic_id, offset })
+        let rest = &mut key.strip_prefix(&ORIGIN_TAG)?;
+        let (topic_id, offset) = take_place(rest)?;
+        rest.is_empty().then_some(Self { topic_id, offset })
     }
+}
+
+/// Whether a relay would take a record with this key for one of its own.
+pub(super) fn is_state_key(key: &[u8]) -> bool {
+    key == PROGRESS_KEY || Origin::decode(key).is_some()
 }
 
 /// How far an input partition has been accepted.
@@ -40,20 +54,54 @@ impl Origin {
 pub(super) struct Progress {
     pub topic_id: TopicId,
     pub next_offset: i64,
+    /// How often Kafka has lost the end of the partition, and so has used offsets again.
+    pub epoch: u32,
 }
 
 impl Progress {
-    pub fn encode(self) -> [u8; 25] {
-        pack(VERSION, self.topic_id, self.next_offset)
+    pub fn origin(self, offset: i64) -> Origin {
+        Origin {
+            topic_id: self.topic_id ^ (TopicId::from(self.epoch) << 96),
+            offset,
+        }
     }
 
-    pub fn decode(value: &[u8]) -> Option<Self> {
-        let (topic_id, next_offset) = unpack(VERSION, value)?;
-        Some(Self {
+    /// The value of the progress record of the topic named `input`.
+    pub fn encode(self, input: &str) -> Vec<u8> {
+        let mut value = vec![VERSION];
+        value.extend(self.topic_id.to_be_bytes());
+        value.extend(self.next_offset.to_be_bytes());
+        value.extend(self.epoch.to_be_bytes());
+        value.extend(input.as_bytes());
+        value
+    }
+
+    /// Also returns the input's name.
+    pub fn decode(mut value: &[u8]) -> Option<(Self, &str)> {
+        let rest = &mut value;
+        let [VERSION] = take(rest)? else { return None };
+        let (topic_id, next_offset) = take_place(rest)?;
+        let progress = Self {
             topic_id,
             next_offset,
-        })
+            epoch: u32::from_be_bytes(take(rest)?),
+        };
+        Some((progress, str::from_utf8(value).ok()?))
     }
+}
+
+/// Refuses a state topic whose progress record names another input. Relays that shared one would
+/// each read their input from its start again.
+pub(super) fn check_owner(state_topic: &str, owner: &str, input: &str) -> Result<()> {
+    if owner == input {
+        return Ok(());
+    }
+    Err(Error::Topic {
+        topic: state_topic.into(),
+        problem: format!(
+            "it holds the state of the input {owner:?}; give {input:?} a state topic of its own"
+        ),
+    })
 }
 
 /// What is to be done with a stored message at its deadline.
@@ -118,6 +166,14 @@ impl<'a> Entry<'a> {
             .ok_or(Error::Malformed("state record"))
     }
 
+    /// The deadline that it has in a cache. Copies of cancels go before any backlog.
+    pub fn turn_us(&self) -> u64 {
+        match self.task {
+            Task::CopyCancel { .. } => COPIES_TURN_US,
+            Task::Deliver { .. } | Task::Reject { .. } => self.deadline_us.max(COPIES_TURN_US + 1),
+        }
+    }
+
     /// The name under which the record can be cancelled or replaced.
     pub fn id(&self) -> Option<&'a [u8]> {
         match self.task {
@@ -160,7 +216,8 @@ impl<'a> Entry<'a> {
 /// One record of the state topic.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(super) enum StateRecord<'a> {
-    Progress(Progress),
+    /// With the name of its input.
+    Progress(Progress, &'a str),
     Pending(Entry<'a>),
     Gone(Origin),
     /// Its key is none of the relay's, so it says nothing about any pending record.
@@ -177,7 +234,7 @@ impl<'a> StateRecord<'a> {
                 .map(Self::Pending),
             (Some(origin), None) => Some(Self::Gone(origin)),
             (None, Some(value)) if key == Some(PROGRESS_KEY) => {
-                Progress::decode(value).map(Self::Progress)
+                Progress::decode(value).map(|(progress, input)| Self::Progress(progress, input))
             }
             (None, _) => Some(Self::Foreign),
         }
@@ -194,19 +251,10 @@ fn take_field<'a>(rest: &mut &'a [u8]) -> Option<&'a [u8]> {
     rest.split_off(..usize::from(len))
 }
 
-fn pack(tag: u8, topic_id: TopicId, offset: i64) -> [u8; 25] {
-    let mut bytes = [tag; 25];
-    bytes[1..17].copy_from_slice(&topic_id.to_be_bytes());
-    bytes[17..].copy_from_slice(&offset.to_be_bytes());
-    bytes
-}
-
-fn unpack(tag: u8, mut bytes: &[u8]) -> Option<(TopicId, i64)> {
-    let rest = &mut bytes;
-    let tagged = take(rest)? == [tag];
+fn take_place(rest: &mut &[u8]) -> Option<(TopicId, i64)> {
     let topic_id = TopicId::from_be_bytes(take(rest)?);
     let offset = i64::from_be_bytes(take(rest)?);
-    (tagged && rest.is_empty() && offset >= 0).then_some((topic_id, offset))
+    (offset >= 0).then_some((topic_id, offset))
 }
 
 #[cfg(test)]

@@ -46,7 +46,9 @@ fn encode(record: &StateRecord<'_>) -> Stored {
             let (key, value) = bytes.split_at(Origin::BYTES);
             (key.into(), Some(value.into()))
         }
-        StateRecord::Progress(progress) => (PROGRESS_KEY.into(), Some(progress.encode().into())),
+        StateRecord::Progress(progress, input) => {
+            (PROGRESS_KEY.into(), Some(progress.encode(input)))
+        }
         StateRecord::Gone(origin) => (origin.encode().into(), None),
         StateRecord::Foreign => unreachable!("the relay writes none"),
     }
@@ -67,10 +69,14 @@ fn the_committed_fixture_is_read_and_written_byte_for_byte() {
         pending(9, Task::Reject { cause: "why" }, &order),
         pending(10, Task::CopyCancel { id: b"id-2" }, &bare),
         StateRecord::Gone(origin(7)),
-        StateRecord::Progress(Progress {
-            topic_id: TOPIC_ID,
-            next_offset: 11,
-        }),
+        StateRecord::Progress(
+            Progress {
+                topic_id: TOPIC_ID,
+                next_offset: 11,
+                epoch: 2,
+            },
+            "in",
+        ),
     ];
     assert_eq!(fixture(), records.each_ref().map(encode));
     for ((key, value), record) in fixture().iter().zip(records) {
@@ -89,8 +95,8 @@ fn a_value_of_another_version_is_refused_and_a_foreign_key_is_not() {
             assert_eq!(StateRecord::decode(Some(&key), Some(&value)), None);
         }
     }
-    for key in [None, Some(&b"order-7"[..])] {
-        let record = StateRecord::decode(key, Some(b"hello"));
+    for key in [None, Some("P"), Some("Reservation-0000000000007")] {
+        let record = StateRecord::decode(key.map(str::as_bytes), Some(b"hello"));
         assert_eq!(record, Some(StateRecord::Foreign));
     }
 }

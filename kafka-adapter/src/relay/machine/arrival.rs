@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::Rules;
-use crate::relay::format::{Entry, Origin, Task};
+use crate::relay::format::{Entry, Origin, Task, is_state_key};
 use crate::wire::{self, Request};
 use crate::{Header, Message};
 
@@ -54,7 +54,7 @@ impl Arrival {
             task: Task::Reject { cause: "" },
             message: message.clone(),
         };
-        match read(headers, message.key().is_some(), stamp_us, rules) {
+        match read(headers, message.key(), stamp_us, rules) {
             Ok(Request::Schedule(schedule)) => {
                 entry.deadline_us = schedule.deadline_us;
                 entry.task = Task::Deliver {
@@ -113,7 +113,7 @@ pub(super) fn stub(entry: &Entry<'_>, partition: i32, cause: &str, rules: &Rules
 }
 
 /// Why the relay will not write to `topic`, if it will not.
-pub(super) fn objection(topic: &str, rules: &Rules) -> Option<String> {
+pub(in crate::relay) fn objection(topic: &str, rules: &Rules) -> Option<String> {
     let own = [&rules.input_topic, &rules.state_topic, &rules.error_topic];
     let allowed = &rules.allow_topics;
     let why = if own.iter().any(|own| ***own == *topic) {
@@ -137,12 +137,17 @@ pub(super) fn header<'a>(name: &'a str, value: &'a [u8]) -> Header<'a> {
 
 fn read<'a>(
     headers: impl Iterator<Item = (&'a [u8], Option<&'a [u8]>)>,
-    has_key: bool,
+    key: Option<&[u8]>,
     stamp_us: u64,
     rules: &Rules,
 ) -> Result<Request<'a>, String> {
-    let request = wire::parse(headers, has_key, stamp_us).map_err(|cause| cause.to_string())?;
+    let request = wire::parse(headers, key.is_some(), stamp_us);
+    let request = request.map_err(|cause| cause.to_string())?;
     match request {
+        // The destination may be the state topic of another relay, under any name.
+        Request::Schedule(_) if key.is_some_and(is_state_key) => {
+            Err("the record's key is reserved for the state topics of relays".into())
+        }
         Request::Schedule(schedule) => objection(schedule.topic, rules).map_or(Ok(request), Err),
         Request::Cancel(_) => Ok(request),
     }
@@ -158,8 +163,22 @@ fn marked_copy(id: &[u8], stamp_us: u64) -> Message {
     Message::from_parts(Some(id), None, headers)
 }
 
+/// The latest timestamp that a marked cancel removes.
 fn original_stamp_us(message: &Message<&[u8]>) -> Option<u64> {
-    let mark = message.header(wire::CANCEL_COPY)?;
+    let is_mark = |header: &Header<'_>| {
+        header
+            .name
+            .eq_ignore_ascii_case(wire::CANCEL_COPY.as_bytes())
+    };
+    let mark = message
+        .headers()
+        .filter(is_mark)
+        .last()?
+        .value?
+        .trim_ascii();
+    if mark.eq_ignore_ascii_case(wire::EVERY_PARTITION.as_bytes()) {
+        return Some(u64::MAX);
+    }
     micros(str::from_utf8(mark).ok()?.parse().ok()?)
 }
 

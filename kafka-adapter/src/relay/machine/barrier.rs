@@ -4,6 +4,10 @@ use std::collections::VecDeque;
 
 use tourbillon::Id;
 
+/// How long held records keep later ones in the cache. That is enough to ask for the input's end.
+/// If they wait longer, records without an id must get past them.
+const BRIEF_US: u64 = 100_000;
+
 /// The due records of one partition that a cancel or a replacement may still be waiting for.
 ///
 /// The end of the input is looked up after they fall due. So whatever the broker had confirmed by
@@ -14,6 +18,7 @@ pub(super) struct Barrier {
     held: VecDeque<(u64, Id)>,
     /// How many of them were here when the end was asked for. Zero if it has not been.
     covered: usize,
+    asked_us: u64,
     end: Option<i64>,
 }
 
@@ -23,12 +28,24 @@ impl Barrier {
     }
 
     /// Whether the end must be asked for now. It is then taken to have been.
-    pub fn ask(&mut self) -> bool {
+    pub fn ask(&mut self, steady_us: u64) -> bool {
         let asks = self.covered == 0 && !self.held.is_empty();
         if asks {
-            self.covered = self.held.len();
+            (self.covered, self.asked_us) = (self.held.len(), steady_us);
         }
         asks
+    }
+
+    /// Until when the present wait counts as brief, if it still does.
+    pub fn brief_until_us(&self, steady_us: u64) -> Option<u64> {
+        let until_us = self.asked_us + BRIEF_US;
+        (self.covered > 0 && steady_us < until_us).then_some(until_us)
+    }
+
+    /// The records that are expected to be released in a moment.
+    pub fn passing(&self, steady_us: u64) -> usize {
+        self.brief_until_us(steady_us)
+            .map_or(0, |_| self.held.len())
     }
 
     pub fn set_end(&mut self, end: i64) {

@@ -38,6 +38,9 @@ impl Checkpoint {
     pub fn flaw(&self, survey: &Survey, now_us: u64) -> Option<&'static str> {
         if self.state_id != survey.state.topic_id {
             Some("it is from another state topic")
+        } else if (self.progress).is_some_and(|at| at.topic_id != survey.input.topic_id) {
+            // Only the state topic tells an input that was recreated from one of another name.
+            Some("it is from another input topic")
         } else if self.state_offset > survey.state.end {
             Some("it is ahead of the state topic")
         } else if self.state_offset < survey.state.start {
@@ -56,7 +59,7 @@ impl Checkpoint {
         bytes.extend(self.caught_up_us.to_be_bytes());
         bytes.push(self.has_ids.into());
         bytes.extend(self.input_end.to_be_bytes());
-        bytes.extend(self.progress.map(Progress::encode).into_iter().flatten());
+        bytes.extend(self.progress.iter().flat_map(|at| at.encode("")));
         bytes
     }
 
@@ -71,7 +74,7 @@ impl Checkpoint {
             input_end: i64::from_be_bytes(take(rest)?),
             progress: match rest {
                 [] => None,
-                _ => Some(Progress::decode(rest)?),
+                _ => Some(Progress::decode(rest)?.0),
             },
         })
     }

@@ -8,17 +8,23 @@ use super::destinations::Destinations;
 use super::partition::Partition;
 use super::{Action, Machine, Rules};
 use crate::Result;
-use crate::relay::format::{Entry, Task};
+use crate::relay::format::{COPIES_TURN_US, Entry, Task};
 
 impl Machine {
     /// How many records may be collected when a round has room for `room`. This is what keeps a
     /// backlog in its cache rather than in memory.
     pub(super) fn collection_quota(&self, room: usize) -> usize {
-        let flowing = self.destinations.flowing(self.time.steady_us);
-        room.max(self.rules.max_batch_records.saturating_sub(flowing))
+        let steady_us = self.time.steady_us;
+        let flowing = self.destinations.flowing(steady_us);
+        let held = self
+            .partitions()
+            .map(|(_, run)| run.barrier.passing(steady_us));
+        let vacant = self.rules.max_batch_records.saturating_sub(flowing);
+        room.max(vacant).saturating_sub(held.sum())
     }
 
-    pub(super) fn collect(&mut self, quota: usize) -> Result<()> {
+    /// Collects what is due, as far as a round with `room` and the lanes have use for it.
+    pub(super) fn collect(&mut self, room: usize) -> Result<()> {
         let now_us = self.time.wall_us;
         let is_due = |partition: &Partition| {
             let wake_us = partition.cache.next_wake();
@@ -41,12 +47,17 @@ impl Machine {
         for (number, trouble) in troubles {
             self.guard::<()>(number, Err(trouble))?;
         }
-        for &number in &due {
-            let collected = self.collect_from(number, quota.div_ceil(due.len()));
+        let share = self.collection_quota(room).div_ceil(due.len().max(1));
+        for number in due {
+            let collected = self.collect_from(number, share);
             self.guard(number, collected)?;
         }
+        let steady_us = self.time.steady_us;
         for slot in self.slots.values_mut() {
-            if slot.running_mut().is_some_and(|run| run.barrier.ask()) {
+            if slot
+                .running_mut()
+                .is_some_and(|run| run.barrier.ask(steady_us))
+            {
                 self.actions.push_back(Action::FindInputEnd(slot.tenure));
             }
         }
@@ -61,8 +72,14 @@ impl Machine {
         // The leases are dropped, and the records stay in hand until they are cancelled by id.
         let mut leases = Vec::new();
         let now_us = self.time.wall_us;
-        partition.cache.pop_many(now_us, most, &mut leases)?;
-        partition.is_drained = leases.len() < most;
+        let cache = &partition.cache;
+        // Copies of cancels need no quota, which a backlog would leave them none of.
+        if cache.next_wake() == Some(COPIES_TURN_US) {
+            cache.pop_many(COPIES_TURN_US, self.rules.max_batch_records, &mut leases)?;
+        }
+        let copies = leases.len();
+        cache.pop_many(now_us, most, &mut leases)?;
+        partition.is_drained = leases.len() - copies < most;
         for lease in &leases {
             let entry = Entry::decode(lease.payload())?;
             match entry.id() {

@@ -73,6 +73,15 @@ pub(super) enum Fit {
     Never(String),
 }
 
+/// A record that a check has spoken against. Two checks since it came must agree to reject it.
+#[derive(Debug)]
+struct Doubt {
+    parcel: Parcel,
+    /// The partition that it needs.
+    partition: i32,
+    was_refused: bool,
+}
+
 #[derive(Clone, Copy, Debug)]
 struct Trial {
     /// How many records the next round may carry.
@@ -87,11 +96,7 @@ pub(super) struct Destination {
     /// The error topic has nowhere to pass its records on to, so they wait for it.
     is_last_resort: bool,
     lane: BinaryHeap<Reverse<Parcel>>,
-    /// Records that the last check spoke against, each with the partition that it needs. A check
-    /// begun after they came must agree before they are rejected.
-    doubted: Vec<(Parcel, i32)>,
-    /// Those of them that the running check decides.
-    on_check: usize,
+    doubted: Vec<Doubt>,
     verdict: Option<Verdict>,
     checked_us: u64,
     is_checking: bool,
@@ -111,7 +116,6 @@ impl Destination {
             is_last_resort,
             lane: BinaryHeap::new(),
             doubted: Vec::new(),
-            on_check: 0,
             verdict: None,
             checked_us: 0,
             is_checking: false,
@@ -133,8 +137,12 @@ impl Destination {
         self.lane.pop().map(|Reverse(parcel)| parcel)
     }
 
-    pub fn doubt(&mut self, parcel: Parcel, needs_partition: i32) {
-        self.doubted.push((parcel, needs_partition));
+    pub fn doubt(&mut self, parcel: Parcel, partition: i32) {
+        self.doubted.push(Doubt {
+            parcel,
+            partition,
+            was_refused: false,
+        });
     }
 
     pub fn queued(&self) -> usize {
@@ -164,9 +172,7 @@ impl Destination {
     pub fn forget(&mut self, partition: i32) {
         let stays = |parcel: &Parcel| parcel.partition != partition;
         self.lane.retain(|Reverse(parcel)| stays(parcel));
-        let on_check = self.doubted[..self.on_check].iter();
-        self.on_check = on_check.filter(|(parcel, _)| stays(parcel)).count();
-        self.doubted.retain(|(parcel, _)| stays(parcel));
+        self.doubted.retain(|doubt| stays(&doubt.parcel));
     }
 
     /// What it takes, if it may share a round now.
@@ -233,13 +239,6 @@ impl Destination {
     }
 
     pub fn start_check(&mut self) {
-        if matches!(self.verdict, Some(Verdict::Missing | Verdict::Forbidden))
-            && !self.is_last_resort
-        {
-            let lane = mem::take(&mut self.lane).into_iter();
-            self.doubted.extend(lane.map(|Reverse(parcel)| (parcel, 0)));
-        }
-        self.on_check = self.doubted.len();
         self.is_checking = true;
     }
 
@@ -248,12 +247,22 @@ impl Destination {
         self.log_change(verdict);
         (self.verdict, self.checked_us) = (Some(verdict), steady_us);
         self.is_checking = false;
-        let decided = mem::take(&mut self.on_check);
+        if matches!(verdict, Verdict::Missing | Verdict::Forbidden) && !self.is_last_resort {
+            for Reverse(parcel) in mem::take(&mut self.lane) {
+                self.doubt(parcel, 0);
+            }
+        }
         let mut rejected = Vec::new();
-        for (index, (parcel, partition)) in mem::take(&mut self.doubted).into_iter().enumerate() {
-            match self.refusal(verdict, partition).filter(|_| index < decided) {
-                Some(cause) => rejected.push(parcel.reject(cause, false)),
-                None => self.push(parcel),
+        for doubt in mem::take(&mut self.doubted) {
+            match self.refusal(verdict, doubt.partition) {
+                Some(cause) if doubt.was_refused => {
+                    rejected.push(doubt.parcel.reject(cause, false));
+                }
+                Some(_) => self.doubted.push(Doubt {
+                    was_refused: true,
+                    ..doubt
+                }),
+                None => self.push(doubt.parcel),
             }
         }
         rejected

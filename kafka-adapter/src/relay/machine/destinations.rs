@@ -52,15 +52,13 @@ impl Destinations {
         open.map(Destination::queued).sum()
     }
 
-    /// The earliest deadline among the records that a round could take.
-    pub fn ready_at_us(&self, steady_us: u64) -> Option<u64> {
-        let takes = |topic: &&Destination| {
+    /// The topics from which a round could take records, each with its earliest deadline.
+    pub fn ready(&self, steady_us: u64) -> impl Iterator<Item = (&str, u64)> {
+        let takes = move |topic: &&Destination| {
             topic.open(steady_us).is_some() || topic.on_trial(steady_us).is_some()
         };
-        self.busy()
-            .filter(takes)
-            .filter_map(Destination::oldest_us)
-            .min()
+        let ready = self.busy().filter(takes);
+        ready.filter_map(|topic| Some((&*topic.name, topic.oldest_us()?)))
     }
 
     pub fn next_check_us(&self) -> Option<u64> {

@@ -1,6 +1,7 @@
 //! Works out what a run of arrivals does: which pending records they cancel or replace, and which
 //! of themselves are left. Nothing changes until the round has succeeded.
 
+use std::cell::RefCell;
 use std::collections::BTreeMap;
 
 use tourbillon::Id;
@@ -22,6 +23,9 @@ pub(super) struct Intake {
     pub accepted: u64,
     pub cancelled: u64,
     pub replaced: u64,
+    /// The offsets of cancelled records that may have been sent after their cancel. It came from
+    /// another partition in the same millisecond, and Kafka keeps no finer order.
+    pub ties: Vec<i64>,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -96,9 +100,15 @@ impl Resolver<'_> {
     }
 
     fn cancel(&mut self, cancel: &Entry<'_>, id: &[u8], is_copy: bool) -> Result<Removed> {
+        let ties = RefCell::new(Vec::new());
         let hits = |other: &Entry<'_>| {
-            let is_older = !is_copy || other.stamp_us / 1000 <= cancel.stamp_us / 1000;
-            other.id() == Some(id) && precedes(other, cancel) && is_older
+            let order = (other.stamp_us / 1000).cmp(&(cancel.stamp_us / 1000));
+            let is_older = !is_copy || order.is_le();
+            let is_hit = other.id() == Some(id) && precedes(other, cancel) && is_older;
+            if is_hit && is_copy && order.is_eq() {
+                ties.borrow_mut().push(other.origin.offset);
+            }
+            is_hit
         };
         let mut removed = Removed::default();
         for place in self.taken.named(id, self.seed).collect::<Vec<_>>() {
@@ -112,6 +122,7 @@ impl Resolver<'_> {
             }
             removed.count += u64::from(self.remove_cached(Id::from_u64(place), hits)?);
         }
+        self.intake.ties.extend(ties.take());
         Ok(removed)
     }
 

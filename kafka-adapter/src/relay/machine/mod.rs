@@ -32,6 +32,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 pub use arrival::Input;
+pub(super) use arrival::objection;
 pub use protocol::{
     Action, Capacity, Ending, Extent, Fault, Outcome, Rules, Source, Survey, Tenure, Verdict,
 };
@@ -44,6 +45,7 @@ use self::ownership::{Phase, Slot};
 use self::partition::Partition;
 use self::plan::Books;
 use super::Status;
+use super::format::COPIES_TURN_US;
 use crate::Result;
 use crate::rate_limiter::RateLimiter;
 
@@ -61,7 +63,7 @@ const ROUND_BYTES: usize = 8 << 20;
 /// How many rounds may overlap where they are not transactions.
 const MOST_ROUNDS: usize = 16;
 
-/// How often a round's limits may be halved after writes have timed out.
+/// How often a round's limits may be halved after writes have failed.
 const MOST_SHRINKS: u32 = 8;
 
 /// The relay's logic.
@@ -84,6 +86,7 @@ pub struct Machine {
     rounds: u64,
     last_was_trial: bool,
     shrinks: u32,
+    shrunk_until_us: u64,
     aborts_in_a_row: u32,
     paused_until_us: u64,
     /// What the inboxes can still take, as of the last count.
@@ -162,6 +165,7 @@ impl Machine {
             rounds: 0,
             last_was_trial: false,
             shrinks: 0,
+            shrunk_until_us: 0,
             aborts_in_a_row: 0,
             paused_until_us: 0,
             inbox_room: INBOX,
@@ -173,6 +177,12 @@ impl Machine {
     /// The partitions that it owns.
     pub fn assigned(&self) -> Vec<i32> {
         self.slots.keys().copied().collect()
+    }
+
+    /// Each partition that is being read, and the offset up to which it has been accepted.
+    pub fn accepted(&self) -> impl Iterator<Item = (i32, i64)> {
+        let claimed = self.partitions().filter(|(_, run)| run.is_claimed);
+        claimed.map(|(tenure, run)| (tenure.partition, run.accepted_to))
     }
 
     /// Whether to pass in more input now. Memory is bounded only if this is heeded.
@@ -257,16 +267,22 @@ impl Machine {
         let may_start = self
             .may_start_at_us()
             .is_some_and(|at| at <= self.time.steady_us);
-        let mut room = Room {
+        let room = Room {
             records: self.rules.max_batch_records,
             bytes: ROUND_BYTES,
         }
         .shrunk(self.shrinks);
-        if let Some(limiter) = &mut self.limiter {
-            room.records = room.records.min(limiter.available(now_us));
-        }
-        self.collect(self.collection_quota(if may_start { room.records } else { 0 }))?;
-        let round = if may_start { self.plan(room)? } else { None };
+        let permits = (self.limiter.as_mut()).map_or(usize::MAX, |rate| rate.available(now_us));
+        let deliverable = if may_start {
+            room.records.min(permits)
+        } else {
+            0
+        };
+        self.collect(deliverable)?;
+        let round = match may_start {
+            true => self.plan(room, permits)?,
+            false => None,
+        };
         self.destinations
             .tend(self.time.steady_us, &mut self.actions);
         self.wake_rested();
@@ -294,24 +310,29 @@ impl Machine {
     pub fn next_wake(&self) -> Option<u64> {
         let (time, destinations) = (self.time, &self.destinations);
         let permit_us = self.limiter.as_ref().map_or(0, RateLimiter::next_at_us);
-        let deliveries = destinations.ready_at_us(time.steady_us);
-        let deliveries = deliveries.map(|due_us| due_us.max(permit_us));
+        let deliveries = destinations.ready(time.steady_us);
+        let deliveries = deliveries.map(|(topic, due_us)| match self.rules.is_metered(topic) {
+            true => due_us.max(permit_us),
+            false => due_us,
+        });
         let chores = self.chores_at_us().map(|at_us| time.wall_at(at_us));
-        let round = deliveries.into_iter().chain(chores).min();
+        let round = deliveries.chain(chores).min();
         let round = round.zip(self.may_start_at_us());
         let round = round.map(|(at_us, start_us)| at_us.max(time.wall_at(start_us)));
 
         let collects = self.collection_quota(0) > 0;
-        let claimed = self
-            .partitions()
-            .filter(|(_, run)| run.is_claimed && collects);
+        let claimed = self.partitions().filter(|(_, run)| run.is_claimed);
         let due = claimed.filter_map(|(_, running)| running.cache.next_wake());
+        let due = due.filter(|&due_us| collects || due_us == COPIES_TURN_US);
 
         let rests = self
             .slots
             .values()
             .filter_map(|slot| self.rest_ends_us(slot));
-        let timers = rests.chain(destinations.next_check_us());
+        let barriers = self
+            .partitions()
+            .filter_map(|(_, run)| run.barrier.brief_until_us(time.steady_us));
+        let timers = rests.chain(barriers).chain(destinations.next_check_us());
         let timers = timers.map(|at_us| time.wall_at(at_us));
         due.chain(timers).chain(round).min()
     }

@@ -9,7 +9,7 @@ use super::checkpoint::Checkpoint;
 use super::partition::Partition;
 use super::restore::Restore;
 use super::{Action, Machine, Source, Survey, Tenure, back_off_us};
-use crate::relay::format::StateRecord;
+use crate::relay::format::{StateRecord, check_owner};
 use crate::{Error, Result};
 
 /// A partition that the group has given to this instance.
@@ -109,7 +109,7 @@ impl Machine {
     /// Takes a record of the state topic.
     ///
     /// # Errors
-    /// If it is in an unknown format, or the cache cannot be written.
+    /// If it is in an unknown format or of another input, or the cache cannot be written.
     pub fn handle_state(
         &mut self,
         partition: i32,
@@ -130,8 +130,10 @@ impl Machine {
             partition,
             offset,
         })?;
-        if record == StateRecord::Foreign {
-            warn!(partition, offset, "skipping a foreign state record");
+        match record {
+            StateRecord::Progress(_, owner) => check_owner(topic, owner, &self.rules.input_topic)?,
+            StateRecord::Foreign => warn!(partition, offset, "skipping a foreign state record"),
+            StateRecord::Pending(_) | StateRecord::Gone(_) => {}
         }
         self.figures.restored += 1;
         let applied = restore.apply(offset, &record, value.unwrap_or_default());

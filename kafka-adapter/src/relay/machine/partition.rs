@@ -21,6 +21,8 @@ pub(super) struct Partition {
     pub cache: Arc<Queue>,
     pub survey: Survey,
     checkpoint: Checkpoint,
+    /// Where this tenure began to read.
+    start: Progress,
     /// Nothing is read or delivered until a progress record has shown that writes get through.
     pub is_claimed: bool,
     /// Input below this offset is in the state topic, or done with.
@@ -66,7 +68,8 @@ impl Partition {
     /// Also returns how many input offsets expired unread.
     pub fn new(number: i32, restore: &Restore, seed: u64) -> Result<(Self, u64)> {
         let survey = restore.survey;
-        let (next, expired) = resume_at(number, restore.checkpoint.progress, &survey);
+        let (start, expired) = resume_at(number, restore.checkpoint.progress, &survey);
+        let next = start.next_offset;
         let (mut prints, mut ahead) = (Vec::new(), BTreeMap::new());
         let is_telling = restore.checkpoint.has_ids || restore.checkpoint.input_end > next;
         for record in is_telling
@@ -77,7 +80,7 @@ impl Partition {
             let record = record?;
             let entry = Entry::decode(record.payload())?;
             prints.extend(Print::of(&entry, seed).map(|print| (print, record.id().to_u64())));
-            if entry.origin.topic_id == survey.input.topic_id && entry.origin.offset >= next {
+            if entry.origin == start.origin(entry.origin.offset) && entry.origin.offset >= next {
                 ahead.insert(entry.origin.offset, record.id());
             }
         }
@@ -85,6 +88,7 @@ impl Partition {
             cache: restore.cache.clone(),
             survey,
             checkpoint: restore.checkpoint,
+            start,
             is_claimed: false,
             accepted_to: next,
             read_to: next,
@@ -105,16 +109,13 @@ impl Partition {
     }
 
     pub fn origin(&self, offset: i64) -> Origin {
-        Origin {
-            topic_id: self.survey.input.topic_id,
-            offset,
-        }
+        self.start.origin(offset)
     }
 
     pub fn progress(&self, next_offset: i64) -> Progress {
         Progress {
-            topic_id: self.survey.input.topic_id,
             next_offset,
+            ..self.start
         }
     }
 
@@ -222,7 +223,7 @@ impl Partition {
         let mut prints = Vec::with_capacity(chores.stored.len());
         for bytes in &chores.stored {
             let entry = Entry::decode(bytes)?;
-            batch.schedule(entry.deadline_us, bytes);
+            batch.schedule(entry.turn_us(), bytes);
             prints.push(Print::of(&entry, rules.seed));
         }
         // Without transactions an old owner may have written too, so only a restore moves it.
@@ -245,26 +246,32 @@ impl Partition {
     }
 }
 
-/// The next input offset, and how many before it expired unread.
+/// Where to read the input, and how many offsets before that expired unread.
 ///
 /// The group's offset counts only where there is no progress record: it expires, and a new group
 /// has none.
-fn resume_at(partition: i32, progress: Option<Progress>, survey: &Survey) -> (i64, u64) {
+fn resume_at(partition: i32, progress: Option<Progress>, survey: &Survey) -> (Progress, u64) {
     let input = survey.input;
-    let next = match progress {
-        Some(progress) if progress.topic_id == input.topic_id => progress.next_offset,
+    let (next, epoch) = match progress {
+        Some(at) if at.topic_id == input.topic_id => (at.next_offset, at.epoch),
         Some(_) => {
             warn!(partition, "the input topic was recreated; reading it all");
-            0
+            (0, 0)
         }
-        None => survey.committed.unwrap_or(input.start),
+        None => (survey.committed.unwrap_or(input.start), 0),
+    };
+    let at = |next_offset, epoch| Progress {
+        topic_id: input.topic_id,
+        next_offset,
+        epoch,
     };
     if next > input.end {
         error!(
             partition,
             next, input.end, "the input ends before the last accepted record; Kafka has lost data"
         );
-        return (input.end, 0);
+        // Offsets will be used again, and must not name the records that are pending.
+        return (at(input.end, epoch.wrapping_add(1)), 0);
     }
     let expired = u64::try_from(input.start - next).unwrap_or(0);
     if expired > 0 {
@@ -275,5 +282,5 @@ fn resume_at(partition: i32, progress: Option<Progress>, survey: &Survey) -> (i6
             "input expired before it was read; raise the input topic's retention.ms"
         );
     }
-    (next.max(input.start), expired)
+    (at(next.max(input.start), epoch), expired)
 }

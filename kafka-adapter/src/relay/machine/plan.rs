@@ -43,6 +43,8 @@ pub(super) struct Share {
 struct Draft {
     books: Books,
     room: Room,
+    /// How many more records the rate allows.
+    permits: usize,
     dispatches: Vec<Dispatch>,
     changes: Vec<(i32, Change)>,
     offsets: BTreeMap<i32, i64>,
@@ -55,7 +57,17 @@ impl Draft {
         self.books.loads.get(topic).copied().unwrap_or_default()
     }
 
-    fn add(&mut self, dispatch: Dispatch, topic: &Arc<str>, bytes: usize) {
+    /// How many more records may go to `topic`.
+    fn vacancies(&self, topic: &str, rules: &Rules) -> usize {
+        match self.room.is_spent() {
+            true => 0,
+            false if rules.is_metered(topic) => self.room.records.min(self.permits),
+            false => self.room.records,
+        }
+    }
+
+    fn add(&mut self, dispatch: Dispatch, topic: &Arc<str>, bytes: usize, rules: &Rules) {
+        self.permits -= usize::from(rules.is_metered(topic));
         let writes = dispatch.fan_out.max(1) as usize;
         self.room.spend(writes, bytes * writes);
         let load = self.books.loads.entry(topic.clone()).or_default();
@@ -75,9 +87,10 @@ impl Draft {
 
 impl Machine {
     /// The next round, if there is anything to write.
-    pub(super) fn plan(&mut self, room: Room) -> Result<Option<Round>> {
+    pub(super) fn plan(&mut self, room: Room, permits: usize) -> Result<Option<Round>> {
         let mut draft = Draft {
             room,
+            permits,
             ..Draft::default()
         };
         // Trials and shared rounds take turns, so that neither starves the other.
@@ -91,6 +104,9 @@ impl Machine {
             if draft.books.shares.is_empty() {
                 step(self, &mut draft);
             }
+        }
+        if let Some(limiter) = &mut self.limiter {
+            limiter.take(permits - draft.permits);
         }
         self.seal(draft)
     }
@@ -113,10 +129,15 @@ impl Machine {
 
     fn plan_trial(&mut self, draft: &mut Draft) {
         let steady_us = self.time.steady_us;
-        let ready = self.destinations.busy().filter_map(|topic| {
-            let trial = topic.on_trial(steady_us)?;
-            Some((topic.oldest_us()?, topic.name.clone(), trial))
-        });
+        let has_room = |topic: &&Destination| draft.vacancies(&topic.name, &self.rules) > 0;
+        let ready = self
+            .destinations
+            .busy()
+            .filter(has_room)
+            .filter_map(|topic| {
+                let trial = topic.on_trial(steady_us)?;
+                Some((topic.oldest_us()?, topic.name.clone(), trial))
+            });
         if let Some((_, topic, (capacity, size))) = ready.min_by_key(|ready| ready.0) {
             draft.books.is_trial = true;
             self.draw(draft, &topic, capacity, size);
@@ -136,7 +157,9 @@ impl Machine {
         let mut open: Vec<_> = open.collect();
         open.sort_by_key(|open| open.0);
         for (done, (_, topic, capacity)) in open.iter().enumerate() {
-            let fair = draft.room.records.div_ceil(open.len() - done);
+            let fair = draft
+                .vacancies(topic, &self.rules)
+                .div_ceil(open.len() - done);
             self.draw(draft, topic, *capacity, fair);
         }
         // A transaction costs the same with the chores in it. Separate writes do not.
@@ -161,7 +184,7 @@ impl Machine {
         let is_error_topic = *topic == self.rules.error_topic;
         let lane = self.destinations.get(topic);
         let mut load = Load::default();
-        while load.records < most && !draft.room.is_spent() {
+        while load.records < most && draft.vacancies(topic, &self.rules) > 0 {
             let Some(parcel) = lane.pop(self.time.wall_us) else {
                 break;
             };
@@ -203,7 +226,7 @@ impl Machine {
             let oldest_us = draft.books.oldest_us.get_or_insert(parcel.deadline_us);
             *oldest_us = parcel.deadline_us.min(*oldest_us);
             draft.share(slot.tenure);
-            draft.add(dispatch, topic, bytes);
+            draft.add(dispatch, topic, bytes, &self.rules);
             load = draft.load(topic);
             if is_last {
                 break;
@@ -216,6 +239,7 @@ impl Machine {
 
     fn plan_chores(&mut self, draft: &mut Draft, tenure: Tenure, room: Room) {
         let (number, steady_us) = (tenure.partition, self.time.steady_us);
+        let input = self.rules.input_topic.clone();
         let (seed, is_transactional) = (self.rules.seed, self.rules.is_transactional());
         let Some(partition) = self.running(tenure) else {
             return;
@@ -245,7 +269,8 @@ impl Machine {
             false => partition.accepted_to,
         };
         let reports = next_offset != partition.reported_to || partition.needs_refresh(steady_us);
-        let progress = reports.then(|| Change::Progress(partition.progress(next_offset).encode()));
+        let progress =
+            reports.then(|| Change::Progress(partition.progress(next_offset).encode(&input)));
         if reports && !is_transactional {
             partition.reported_to = next_offset;
         }
@@ -291,7 +316,7 @@ impl Machine {
                 continue;
             };
             let lane = self.destinations.get(self.rules.topic_for(entry.task));
-            let is_clear = lane.queued() == 0 && !draft.room.is_spent();
+            let is_clear = lane.queued() == 0 && draft.vacancies(&lane.name, &self.rules) > 0;
             // Once one is stored the rest are too, or they would overtake it.
             let Some(capacity) = lane.open(time.steady_us).filter(|_| is_clear) else {
                 break;
@@ -308,7 +333,7 @@ impl Machine {
                 rejection: None,
                 fan_out: fan_out(&entry, capacity),
             };
-            draft.add(dispatch, &lane.name, size);
+            draft.add(dispatch, &lane.name, size, &self.rules);
             stays[index] = false;
         }
         let stored = inbox.iter().zip(stays).filter(|(_, stays)| *stays);
@@ -332,9 +357,6 @@ impl Machine {
         }
         books.planned_us = self.time.wall_us;
         self.last_was_trial = books.is_trial;
-        if let Some(limiter) = &mut self.limiter {
-            limiter.take(draft.dispatches.len());
-        }
         for topic in books.loads.keys() {
             self.destinations.get(topic).start_round();
         }

@@ -33,6 +33,9 @@ pub struct Rules {
 }
 
 impl Rules {
+    /// librdkafka's default `batch.size`.
+    pub(crate) const USUAL_BATCH_BYTES: usize = 1_000_000;
+
     /// The rules for `config`, with a producer at librdkafka's defaults.
     pub fn new(config: &Config, seed: u64) -> Self {
         Self {
@@ -43,10 +46,15 @@ impl Rules {
             allow_topics: config.allow_topics.clone(),
             max_batch_records: config.max_batch_records,
             max_rate: config.max_rate,
-            batch_bytes: 1_000_000,
+            batch_bytes: Self::USUAL_BATCH_BYTES,
             compresses: false,
             seed,
         }
+    }
+
+    /// Whether writes to `topic` count toward the rate. Copies of cancels must not wait for it.
+    pub(super) fn is_metered(&self, topic: &str) -> bool {
+        *topic != *self.input_topic
     }
 
     pub(super) fn is_transactional(&self) -> bool {

@@ -57,7 +57,7 @@ impl Restore {
     /// Applies the record at `offset`, whose value is `value`.
     pub fn apply(&mut self, offset: i64, record: &StateRecord<'_>, value: &[u8]) -> Result<()> {
         match record {
-            StateRecord::Progress(progress) => self.checkpoint.progress = Some(*progress),
+            StateRecord::Progress(progress, _) => self.checkpoint.progress = Some(*progress),
             StateRecord::Pending(entry) => self.store(entry, value)?,
             StateRecord::Gone(origin) => self.erase(*origin)?,
             StateRecord::Foreign => {}
@@ -90,7 +90,7 @@ impl Restore {
         self.scratch.clear();
         self.scratch.extend(origin.encode());
         self.scratch.extend_from_slice(value);
-        self.batch.schedule(entry.deadline_us, &self.scratch);
+        self.batch.schedule(entry.turn_us(), &self.scratch);
         self.batch_bytes += value.len();
         self.staged.push(origin);
         Ok(())

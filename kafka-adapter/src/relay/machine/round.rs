@@ -49,7 +49,7 @@ pub struct Write<'a> {
 pub(super) enum Change {
     Store(Arc<[u8]>),
     Erase([u8; Origin::BYTES]),
-    Progress([u8; 25]),
+    Progress(Vec<u8>),
 }
 
 /// A due record on its way out.

@@ -13,6 +13,10 @@ use crate::Result;
 use crate::failure::Failure;
 use crate::relay::format::{Entry, Task};
 
+/// How long rounds stay small after the state topic has refused one. Its limit will not pass by
+/// itself, and each refusal costs a take-over.
+const SHRUNK_US: u64 = 600_000_000;
+
 /// A round's faults, sorted by whom they concern.
 #[derive(Default)]
 struct Faults<'a> {
@@ -34,7 +38,7 @@ impl Machine {
         };
         let faults = Faults::of(&round, outcome);
         let is_committed = outcome.ending == Ending::Committed;
-        self.pace(outcome);
+        self.pace(&round, outcome);
         for (&number, share) in &books.shares {
             // Only the state topic can say what became of these partitions' writes.
             let is_unsure =
@@ -71,12 +75,20 @@ impl Machine {
         Ok(())
     }
 
-    /// Pauses after an abort that no write explains, and shrinks rounds that take too long.
-    fn pace(&mut self, outcome: &Outcome) {
-        let mut failures = outcome.faults.iter().map(|fault| fault.failure);
-        if failures.any(|failure| failure == Failure::Passing) {
+    /// Pauses after an abort that no write explains. Shrinks rounds that take too long, or whose
+    /// batches are too large for the state topic.
+    fn pace(&mut self, round: &Round, outcome: &Outcome) {
+        let is_too_large = |fault: &Fault| {
+            fault.failure == Failure::Record && round.state_partition(fault.ticket).is_some()
+        };
+        let is_too_slow = |fault: &Fault| fault.failure == Failure::Passing;
+        let (mut faults, steady_us) = (outcome.faults.iter(), self.time.steady_us);
+        if faults.clone().any(is_too_large) {
+            self.shrinks = (self.shrinks + 1).min(MOST_SHRINKS);
+            self.shrunk_until_us = steady_us + SHRUNK_US;
+        } else if faults.any(is_too_slow) {
             self.shrinks = (self.shrinks + 2).min(MOST_SHRINKS);
-        } else if outcome.ending == Ending::Committed {
+        } else if outcome.ending == Ending::Committed && self.shrunk_until_us <= steady_us {
             self.shrinks = self.shrinks.saturating_sub(1);
         }
         if outcome.ending == Ending::Committed {
@@ -188,6 +200,15 @@ impl Machine {
             self.figures.accepted += chores.intake.accepted.saturating_sub(unsent.len() as u64);
             self.figures.cancelled += chores.intake.cancelled;
             self.figures.replaced += chores.intake.replaced;
+            if let offsets @ [_, ..] = &chores.intake.ties[..] {
+                self.figures.tied_cancels += offsets.len() as u64;
+                warn!(
+                    partition = number,
+                    ?offsets,
+                    "cancelled in the millisecond of their own timestamp, from another partition; \
+                     send cancels with the record's key to keep their order"
+                );
+            }
             if chores.leaves_input || !unsent.is_empty() {
                 partition.do_chores_by(0);
             }

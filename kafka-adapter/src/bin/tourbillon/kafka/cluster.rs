@@ -4,9 +4,11 @@ use std::collections::HashMap;
 use std::time::Duration;
 
 use anyhow::{Result, anyhow, bail};
+use rdkafka::admin::{AdminClient, AdminOptions, ResourceSpecifier};
 use rdkafka::error::RDKafkaErrorCode as Code;
 use rdkafka::producer::Producer as _;
-use tourbillon_kafka::client::{Sender, Settings};
+use tourbillon_kafka::client::{Context, Sender, Settings};
+use tourbillon_kafka::relay::{Pending, read_pending};
 use tourbillon_kafka::{Connection, wire};
 
 use super::ConnectionArgs;
@@ -73,6 +75,52 @@ impl Cluster {
         }
         self.partition_counts.insert(topic.to_owned(), count);
         Ok(count)
+    }
+
+    /// The topic's `max.message.bytes`, if this user may read it.
+    pub fn max_message_bytes(&self, topic: &str) -> Option<usize> {
+        let client = self.inquirer.producer().client();
+        // A mock broker, as in `relay --dev`, would let the request time out.
+        if client
+            .fetch_cluster_id(self.timeout)?
+            .starts_with("mockCluster")
+        {
+            return None;
+        }
+        let admin: AdminClient<Context> = self.settings.create(()).ok()?;
+        let options = AdminOptions::new().request_timeout(Some(self.timeout));
+        let resource = ResourceSpecifier::Topic(topic);
+        let runtime = tokio::runtime::Builder::new_current_thread().build().ok()?;
+        let found = runtime.block_on(admin.describe_configs([&resource], &options));
+        let settings = found.ok()?.pop()?.ok()?;
+        settings
+            .get("max.message.bytes")?
+            .value
+            .as_ref()?
+            .parse()
+            .ok()
+    }
+
+    /// What is pending in a relay's state topic, as far as `keep` accepts it.
+    pub fn pending(
+        &mut self,
+        state_topic: &str,
+        remedy: &str,
+        keep: impl FnMut(&Pending) -> bool,
+    ) -> Result<Vec<Pending>> {
+        self.partitions(state_topic, remedy)?;
+        let bar = terminal::progress("Reading", 0);
+        let progress = |done, total| {
+            bar.set_length(total);
+            bar.set_position(done);
+        };
+        Ok(read_pending(
+            &self.connection,
+            state_topic,
+            self.timeout,
+            keep,
+            progress,
+        )?)
     }
 
     /// Says why Kafka is silent, in librdkafka's words if it has any.

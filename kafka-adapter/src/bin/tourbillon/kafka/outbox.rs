@@ -12,14 +12,16 @@ use super::Cluster;
 use crate::terminal::count;
 
 /// The largest record that the relay takes. The broker's own limit is usually lower.
-const MAX_RECORD_BYTES: usize = 17 << 20;
+pub const MAX_RECORD_BYTES: usize = 17 << 20;
 const MAX_QUEUED_KIB: usize = 32 << 10;
 
 pub struct Outbox {
     sender: Sender,
     reported: Alarm,
     reports: Vec<Report>,
+    /// The number of the latest record, and what such numbers count.
     handed_over: usize,
+    unit: &'static str,
     in_flight: usize,
     confirmed: u64,
     /// The earliest record that failed, counted from 1.
@@ -49,10 +51,16 @@ impl Outbox {
             reported,
             reports: Vec::new(),
             handed_over: 0,
+            unit: "record",
             in_flight: 0,
             confirmed: 0,
             failure: None,
         })
+    }
+
+    /// Has an error name the next record by this line of a file.
+    pub fn at_line(&mut self, number: u64) {
+        (self.unit, self.handed_over) = ("line", number as usize - 1);
     }
 
     /// Queues a record. Once one has failed, waits for the rest and gives the error of [`Self::flush`].
@@ -93,7 +101,8 @@ impl Outbox {
         };
         let confirmed = count(self.confirmed, "record");
         Err(anyhow!(
-            "record {number} failed: {cause}; Kafka confirmed {confirmed}"
+            "{} {number} failed: {cause}; Kafka confirmed {confirmed}",
+            self.unit
         ))
     }
 

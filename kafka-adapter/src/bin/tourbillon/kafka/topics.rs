@@ -1,5 +1,8 @@
 //! The flags that name the relay's topics.
 
+use tourbillon_kafka::Connection;
+use tourbillon_kafka::relay::Config;
+
 use crate::command_line::topic;
 
 pub const DEFAULT_INPUT: &str = "timebridge";
@@ -22,4 +25,42 @@ pub struct StateArgs {
     /// The compacted topic that holds pending records [default: the input's name + -state]
     #[arg(long, env, value_name = "TOPIC", value_parser = topic)]
     pub kafka_state_topic: Option<String>,
+}
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Topics")]
+pub struct TopicArgs {
+    #[command(flatten)]
+    state: StateArgs,
+    /// Where undeliverable records go [default: the input's name + -errors]
+    #[arg(long, env, value_name = "TOPIC", value_parser = topic)]
+    kafka_error_topic: Option<String>,
+}
+
+impl StateArgs {
+    /// A relay on these topics, with the defaults for all else.
+    pub fn config(&self, connection: Connection) -> Config {
+        let defaults = Config::new(connection, &self.input.kafka_topic);
+        Config {
+            state_topic: self
+                .kafka_state_topic
+                .clone()
+                .unwrap_or(defaults.state_topic),
+            ..defaults
+        }
+    }
+}
+
+impl TopicArgs {
+    /// As [`StateArgs::config`].
+    pub fn config(&self, connection: Connection) -> Config {
+        let defaults = self.state.config(connection);
+        Config {
+            error_topic: self
+                .kafka_error_topic
+                .clone()
+                .unwrap_or(defaults.error_topic),
+            ..defaults
+        }
+    }
 }

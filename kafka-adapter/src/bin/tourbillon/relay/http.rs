@@ -77,15 +77,16 @@ fn respond(method: &Method, path: &str, status: impl Fn() -> Status) -> Response
 }
 
 fn readiness(status: &Status) -> Response<String> {
-    let unavailable = StatusCode::SERVICE_UNAVAILABLE;
-    match (status.ready, status.restoring) {
-        (true, _) => text(StatusCode::OK, "ready"),
-        (false, 0) => text(unavailable, "waiting for Kafka"),
-        (false, restoring) => {
-            let progress = format!("restoring {restoring} of {} partitions", status.partitions);
-            text(unavailable, &progress)
-        }
+    if status.ready {
+        return text(StatusCode::OK, "ready");
     }
+    let reason = match (&status.fault, &status.outage, status.restoring) {
+        (Some(fault), ..) => fault.clone(),
+        (_, Some(cause), _) => format!("waiting for Kafka: {cause}"),
+        (.., 0) => "waiting for Kafka".into(),
+        (.., restoring) => format!("restoring {restoring} of {} partitions", status.partitions),
+    };
+    text(StatusCode::SERVICE_UNAVAILABLE, &reason)
 }
 
 fn text(code: StatusCode, line: &str) -> Response<String> {

@@ -60,12 +60,13 @@ fn seconds(micros: u64) -> f64 {
 type Metric = (&'static str, u64, &'static str);
 
 #[rustfmt::skip]
-fn counters(status: &Status) -> [Metric; 8] {
+fn counters(status: &Status) -> [Metric; 9] {
     [
         ("accepted", status.accepted, "Records taken from the input."),
         ("delivered", status.delivered, "Records written to their destination."),
         ("failed", status.failed, "Records written to the error topic."),
         ("cancelled", status.cancelled, "Pending records that were cancelled."),
+        ("tied_cancels", status.tied_cancels, "Cancelled records that may have followed their cancel."),
         ("replaced", status.replaced, "Pending records that a later one replaced."),
         ("expired_input", status.expired_input, "Input offsets that expired unread."),
         ("aborted_transactions", status.aborted, "Transactions that were aborted."),
@@ -74,10 +75,11 @@ fn counters(status: &Status) -> [Metric; 8] {
 }
 
 #[rustfmt::skip]
-fn gauges(status: &Status) -> [Metric; 7] {
+fn gauges(status: &Status) -> [Metric; 8] {
     [
         ("ready", status.ready.into(), "1 when in the group with nothing left to restore."),
         ("pending", status.pending, "Records that wait for their deadline."),
+        ("input_lag", status.input_lag, "Input offsets that are yet to be accepted."),
         ("partitions", status.partitions as u64, "Input partitions that this instance owns."),
         ("restoring_partitions", status.restoring as u64, "Owned partitions being restored."),
         ("restore_remaining", status.restore_remaining, "State offsets left to read."),

@@ -10,8 +10,8 @@ use tourbillon_kafka::Connection;
 use tourbillon_kafka::relay::{Config, Guarantee};
 
 use crate::Misuse;
-use crate::command_line::{choice, topic};
-use crate::kafka::{ConnectionArgs, StateArgs};
+use crate::command_line::choice;
+use crate::kafka::{ConnectionArgs, TopicArgs};
 
 /// kafka-timebridge's users set its poll interval to 0 to cut lag. Here that would only burn CPU.
 const SHORTEST_MAX_WAIT: Duration = Duration::from_millis(100);
@@ -42,10 +42,7 @@ pub struct Settings {
     backend: Option<String>,
 
     #[command(flatten)]
-    topics: StateArgs,
-    /// Where undeliverable records go [default: the input's name + -errors]
-    #[arg(long, env, value_name = "TOPIC", value_parser = topic, help_heading = "Topics")]
-    kafka_error_topic: Option<String>,
+    topics: TopicArgs,
     /// The consumer group in which instances share the input
     #[arg(long, env, value_name = "GROUP", help_heading = "Topics")]
     #[arg(default_value = Config::DEFAULT_GROUP_ID)]
@@ -86,14 +83,9 @@ impl Settings {
     }
 
     pub fn config(&self, connection: Connection) -> Config {
-        let defaults = Config::new(connection, &self.topics.input.kafka_topic);
+        let defaults = self.topics.config(connection);
         Config {
             group_id: self.kafka_group_id.trim().to_owned(),
-            state_topic: (self.topics.kafka_state_topic.clone()).unwrap_or(defaults.state_topic),
-            error_topic: self
-                .kafka_error_topic
-                .clone()
-                .unwrap_or(defaults.error_topic),
             data_dir: self.data_dir.clone(),
             guarantee: match self.delivery {
                 Delivery::ExactlyOnce => Guarantee::ExactlyOnce,

@@ -2,18 +2,21 @@
 
 mod backlog;
 mod origin;
+mod successors;
 
 use std::io::Write as _;
 use std::iter;
 
 use anyhow::{Result, bail};
+use tourbillon_kafka::Connection;
 
 use crate::command_line::topic;
-use crate::kafka::{Cluster, ClusterArgs, DEFAULT_INPUT, Outbox};
+use crate::kafka::{Cluster, ClusterArgs, DEFAULT_INPUT, InputArgs, Outbox, StateArgs};
 use crate::table;
-use crate::terminal::{self, count, preview};
+use crate::terminal::{self, Escaped, count, preview};
 use backlog::{Backlog, Record};
 use origin::Return;
+use successors::Successors;
 
 /// The most records that are sent twice if a replay is cut off and run again.
 const RECORDS_PER_SAVE: u64 = 10_000;
@@ -22,7 +25,7 @@ const RECORDS_PER_SAVE: u64 = 10_000;
 #[command(after_help = "\
 A record of the relay's error topic goes back to the relay's input. A dead letter goes back to its
 original topic and partition. The replay stops at the end it saw when it started, and the next one
-carries on from there.
+carries on from there. A record is skipped if it would replace one that is pending.
 
 Examples:
   tourbillon replay timebridge-errors --dry-run
@@ -47,6 +50,9 @@ pub struct Args {
     /// The relay's input topic [default: TOPIC without -errors, or else timebridge]
     #[arg(long, env, value_name = "TOPIC", value_parser = topic)]
     kafka_topic: Option<String>,
+    /// The relay's state topic [default: the input's name + -state]
+    #[arg(long, env, value_name = "TOPIC", value_parser = topic)]
+    kafka_state_topic: Option<String>,
     #[command(flatten)]
     cluster: ClusterArgs,
 }
@@ -62,7 +68,7 @@ impl Args {
         let mut cluster = self.cluster.open()?;
         let mut backlog = Backlog::open(&mut cluster, &self.topic, &self.group, self.all)?;
         let (verb, tally) = match self.dry_run {
-            true => ("Would replay", self.rehearse(&mut backlog)?),
+            true => ("Would replay", self.rehearse(&mut cluster, &mut backlog)?),
             false => ("Replayed", self.replay(&mut cluster, &mut backlog)?),
         };
         let returned = count(tally.returned, "record");
@@ -73,18 +79,21 @@ impl Args {
         Ok(())
     }
 
-    fn rehearse(&self, backlog: &mut Backlog) -> Result<Tally> {
+    fn rehearse(&self, cluster: &mut Cluster, backlog: &mut Backlog) -> Result<Tally> {
         let (mut tally, mut failure) = (Tally::default(), None);
+        let mut successors = self.successors();
         let rows = iter::from_fn(|| {
             let record = backlog
                 .next()
                 .map_err(|error| failure = Some(error))
                 .ok()??;
             backlog.settle(&record);
-            let (to, cause) = match origin::trace(&record.message) {
+            let way = self.way_back(&record, cluster, &mut successors);
+            let (to, cause) = match way.map_err(|error| failure = Some(error)).ok()? {
                 Ok(way) => {
                     tally.returned += 1;
-                    (self.destination(&way).to_owned(), preview(way.cause))
+                    let cause = Escaped(way.cause.unwrap_or(b"-")).to_string();
+                    (self.destination(&way).to_owned(), cause)
                 }
                 Err(reason) => {
                     tally.skipped += 1;
@@ -129,11 +138,12 @@ impl Args {
         tally: &mut Tally,
     ) -> Result<()> {
         let progress = terminal::progress("Replaying", backlog.offsets_left());
+        let mut successors = self.successors();
         while let Some(record) = backlog.next()? {
             let Record {
                 partition, offset, ..
             } = record;
-            match origin::trace(&record.message) {
+            match self.way_back(&record, cluster, &mut successors)? {
                 Ok(way) => {
                     let topic = self.destination(&way);
                     let partitions = cluster.partitions(topic, "create it, or use --to")?;
@@ -158,16 +168,42 @@ impl Args {
         Ok(())
     }
 
-    fn destination<'a>(&'a self, way: &Return<'a>) -> &'a str {
-        let input = || {
-            self.kafka_topic
-                .as_deref()
-                .or(self.topic.strip_suffix("-errors"))
+    /// The inner error says why the record is skipped.
+    fn way_back<'a>(
+        &self,
+        record: &'a Record,
+        cluster: &mut Cluster,
+        successors: &mut Successors,
+    ) -> Result<Result<Return<'a>, &'static str>> {
+        Ok(match origin::trace(&record.message) {
+            Ok(way)
+                if self.destination(&way) == self.input()
+                    && successors.has_one(&way.message, cluster)? =>
+            {
+                Err("it would replace the pending record with its id and key")
+            }
+            way => way,
+        })
+    }
+
+    fn successors(&self) -> Successors {
+        let topics = StateArgs {
+            input: InputArgs {
+                kafka_topic: self.input().into(),
+            },
+            kafka_state_topic: self.kafka_state_topic.clone(),
         };
-        self.to
-            .as_deref()
-            .or(way.topic)
-            .or_else(input)
+        Successors::new(topics.config(Connection::default()).state_topic)
+    }
+
+    fn destination<'a>(&'a self, way: &Return<'a>) -> &'a str {
+        self.to.as_deref().or(way.topic).unwrap_or(self.input())
+    }
+
+    fn input(&self) -> &str {
+        let named = self.kafka_topic.as_deref();
+        named
+            .or(self.topic.strip_suffix("-errors"))
             .unwrap_or(DEFAULT_INPUT)
     }
 }

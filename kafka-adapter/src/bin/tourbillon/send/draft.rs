@@ -2,8 +2,11 @@
 
 use std::convert::Infallible;
 
+use tourbillon_kafka::relay::Config;
 use tourbillon_kafka::wire::{self, Invalid};
 use tourbillon_kafka::{Header, Message};
+
+use crate::command_line::id;
 
 /// Bytes under another name, because clap takes a `Vec` for a repeated flag.
 pub type Blob = Vec<u8>;
@@ -13,11 +16,11 @@ pub struct Draft {
     /// The destination topic
     #[arg(long, value_name = "TOPIC")]
     pub to: Option<String>,
-    /// When to deliver: RFC 3339 with a zone, or epoch digits
+    /// When to deliver: RFC 3339 with a zone, epoch digits, or now
     #[arg(long, value_name = "TIME", conflicts_with = "after")]
     pub at: Option<String>,
     /// How long to wait: 250ms, 5m, '1h 30m', PT5M
-    #[arg(long, value_name = "DURATION")]
+    #[arg(long, value_name = "DURATION", allow_hyphen_values = true)]
     pub after: Option<String>,
     /// The record's key
     #[arg(long, value_parser = blob, allow_negative_numbers = true)]
@@ -29,7 +32,7 @@ pub struct Draft {
     #[arg(long, conflicts_with = "value")]
     pub null: bool,
     /// A name by which to cancel or replace the record; needs a key
-    #[arg(long)]
+    #[arg(long, value_parser = id)]
     pub id: Option<String>,
     /// The destination partition
     #[arg(long, value_name = "NUMBER")]
@@ -44,8 +47,8 @@ impl Draft {
         self.value.is_some() || self.null
     }
 
-    /// The input record, if the relay's own parser accepts it.
-    pub fn message(&self) -> Result<Message, String> {
+    /// The input record, if `relay` would accept it.
+    pub fn message(&self, relay: &Config) -> Result<Message, String> {
         let mut names = self.headers.iter().map(|(name, _)| name);
         if let Some(name) = names.find(|name| !wire::is_delivered(name.as_bytes())) {
             return Err(format!(
@@ -56,21 +59,33 @@ impl Draft {
             .headers
             .iter()
             .map(|(name, value)| (&**name, value.as_deref()));
+        let now_us = tourbillon::Clock::system().now_us();
+        let now = now_us.to_string();
+        let [to, at, after, partition] = [&self.to, &self.at, &self.after, &self.partition]
+            .map(|text| text.as_deref().map(str::trim));
+        let at = at.map(|at| {
+            if at.eq_ignore_ascii_case("now") {
+                &now
+            } else {
+                at
+            }
+        });
         let instructions = [
-            (wire::TOPIC, &self.to),
-            (wire::UNTIL, &self.at),
-            (wire::FOR, &self.after),
-            (wire::PARTITION, &self.partition),
-            (wire::ID, &self.id),
+            (wire::TOPIC, to),
+            (wire::UNTIL, at),
+            (wire::FOR, after),
+            (wire::PARTITION, partition),
+            (wire::ID, self.id.as_deref().map(str::trim_ascii)),
         ];
         let instructions = instructions
             .into_iter()
-            .filter_map(|(name, value)| Some((name, Some(value.as_ref()?.trim().as_bytes()))));
+            .filter_map(|(name, value)| Some((name, Some(value?.as_bytes()))));
         let headers = own
             .chain(instructions)
             .map(|(name, value)| (name.as_bytes(), value));
-        let now_us = tourbillon::Clock::system().now_us();
         wire::parse(headers.clone(), self.key.is_some(), now_us).map_err(in_own_words)?;
+        to.and_then(|to| relay.objection_to(to))
+            .map_or(Ok(()), Err)?;
         let headers = headers.map(|(name, value)| Header { name, value });
         Ok(Message::from_parts(
             self.key.as_deref(),

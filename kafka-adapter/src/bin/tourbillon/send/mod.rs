@@ -7,15 +7,19 @@ mod source;
 use std::path::PathBuf;
 
 use anyhow::Result;
-use tourbillon_kafka::Message;
+use tourbillon_kafka::relay::Config;
+use tourbillon_kafka::{Connection, Message};
 
 use crate::Misuse;
-use crate::kafka::{ClusterArgs, InputArgs, Outbox, RELAY_CREATES_IT};
+use crate::kafka::{Cluster, ClusterArgs, MAX_RECORD_BYTES, Outbox, RELAY_CREATES_IT, TopicArgs};
 use crate::terminal::{self, Escaped, count};
 use draft::Draft;
 use source::Source;
 
 const MAX_LINES_REPORTED: u64 = 10;
+
+/// librdkafka's default `batch.size`.
+const USUAL_BATCH_BYTES: usize = 1_000_000;
 
 #[derive(clap::Args)]
 #[command(
@@ -38,56 +42,104 @@ pub struct Args {
     #[arg(long)]
     dry_run: bool,
     #[command(flatten)]
-    input: InputArgs,
+    topics: TopicArgs,
     #[command(flatten)]
     cluster: ClusterArgs,
 }
 
+/// Turns flags and lines into records that the relay and Kafka will take.
+struct Composer<'a> {
+    flags: &'a Draft,
+    relay: Config,
+    max_bytes: usize,
+}
+
 impl Args {
     pub fn run(self) -> Result<()> {
+        let mut composer = Composer {
+            flags: &self.draft,
+            relay: self.topics.config(Connection::default()),
+            max_bytes: MAX_RECORD_BYTES,
+        };
+        let topic = &composer.relay.topic.clone();
         let Some(path) = &self.file else {
-            let message = self.single()?;
-            return self.deliver(1, |send| send(&message));
+            let message = composer.single()?;
+            return self.deliver(topic, 1, |cluster| {
+                let mut outbox = Outbox::new(cluster)?;
+                outbox.send(topic, None, &message)?;
+                outbox.flush()
+            });
         };
         let mut source = Source::open(path)?;
-        let records = self.check(&mut source)?;
-        self.deliver(records, |send| {
-            source.each_line("Sending", |number, line| {
-                let changed = |cause| anyhow::anyhow!("line {number} has changed: {cause}");
-                send(&self.message_of(line).map_err(changed)?)
-            })
+        let (records, largest_bytes) = composer.check(&mut source)?;
+        self.deliver(topic, records, |cluster| {
+            composer.max_bytes = fit_to(topic, cluster);
+            if largest_bytes > composer.max_bytes {
+                composer.check(&mut source)?;
+            }
+            composer.send(&mut source, Outbox::new(cluster)?)
         })
     }
 
+    /// `send` returns how many records Kafka has confirmed.
+    fn deliver(
+        &self,
+        topic: &str,
+        records: u64,
+        send: impl FnOnce(&mut Cluster) -> Result<u64>,
+    ) -> Result<()> {
+        if self.dry_run {
+            let records = count(records, "record");
+            return terminal::print(format_args!("Would send {records} to {topic}."));
+        }
+        let mut cluster = self.cluster.open()?;
+        cluster.partitions(topic, RELAY_CREATES_IT)?;
+        let sent = count(send(&mut cluster)?, "record");
+        terminal::print(format_args!("Sent {sent} to {topic}."))
+    }
+}
+
+impl Composer<'_> {
     fn single(&self) -> Result<Message, Misuse> {
         // A null value deletes its key from a compacted topic, so it is never the default.
-        if !self.draft.has_content() {
+        if !self.flags.has_content() {
             let remedy = "give --value or --null, or a file of JSON Lines (- for standard input)";
             return Err(Misuse(format!("there is nothing to send: {remedy}")));
         }
-        self.draft.message().map_err(Misuse)
+        self.flags.message(&self.relay).map_err(Misuse)
     }
 
     fn message_of(&self, line: &[u8]) -> Result<Message, String> {
-        json_line::parse(line, &self.draft)?.message()
+        let message = json_line::parse(line, self.flags)?.message(&self.relay)?;
+        match (batch_bytes(&message), self.max_bytes) {
+            (bytes, most) if bytes > most => Err(format!(
+                "the record takes {bytes} bytes, and {} takes {most} at most",
+                self.relay.topic
+            )),
+            _ => Ok(message),
+        }
     }
 
     /// Half a file sent could not be sent again without duplicates, so all of it is checked first.
-    fn check(&self, source: &mut Source) -> Result<u64> {
-        let (mut records, mut bad, mut faults) = (0, 0, Vec::new());
+    /// Returns the number of records, and the size of the largest.
+    fn check(&self, source: &mut Source) -> Result<(u64, usize)> {
+        let (mut records, mut largest_bytes, mut bad, mut faults) = (0, 0, 0, Vec::new());
         source.each_line("Checking", |number, line| {
             records += 1;
-            if let Err(cause) = self.message_of(line) {
-                bad += 1;
-                if bad <= MAX_LINES_REPORTED {
-                    faults.push(format!("line {number}: {}", Escaped(cause.as_bytes())));
+            match self.message_of(line) {
+                Ok(message) => largest_bytes = batch_bytes(&message).max(largest_bytes),
+                Err(cause) => {
+                    bad += 1;
+                    if bad <= MAX_LINES_REPORTED {
+                        faults.push(format!("line {number}: {}", Escaped(cause.as_bytes())));
+                    }
                 }
             }
             Ok(())
         })?;
         faults.iter().for_each(terminal::note);
         match bad {
-            0 => Ok(records),
+            0 => Ok((records, largest_bytes)),
             _ => {
                 let summary = format!("found {} among {records}", count(bad, "bad line"));
                 Err(Misuse(format!("{summary}, so nothing was sent")).into())
@@ -95,22 +147,37 @@ impl Args {
         }
     }
 
-    fn deliver(
-        &self,
-        records: u64,
-        produce: impl FnOnce(&mut dyn FnMut(&Message) -> Result<()>) -> Result<()>,
-    ) -> Result<()> {
-        let topic = &self.input.kafka_topic;
-        if self.dry_run {
-            let records = count(records, "record");
-            return terminal::print(format_args!("Would send {records} to {topic}."));
-        }
-        let mut cluster = self.cluster.open()?;
-        let mut outbox = Outbox::new(&cluster)?;
-        cluster.partitions(topic, RELAY_CREATES_IT)?;
-        let produced = produce(&mut |message| outbox.send(topic, None, message));
-        let sent = count(outbox.flush()?, "record");
-        produced.map_err(|error| error.context(format!("stopped after {sent}")))?;
-        terminal::print(format_args!("Sent {sent} to {topic}."))
+    fn send(&self, source: &mut Source, mut outbox: Outbox) -> Result<u64> {
+        let produced = source.each_line("Sending", |number, line| {
+            let changed = |cause| anyhow::anyhow!("line {number} has changed: {cause}");
+            let message = self.message_of(line).map_err(changed)?;
+            outbox.at_line(number);
+            outbox.send(&self.relay.topic, None, &message)
+        });
+        let sent = outbox.flush()?;
+        let stopped = || format!("stopped after {}", count(sent, "record"));
+        produced.map_err(|error| error.context(stopped()))?;
+        Ok(sent)
     }
+}
+
+/// Keeps batches within the topic's limit, and returns the size of the largest record that can go.
+fn fit_to(topic: &str, cluster: &mut Cluster) -> usize {
+    let topic_bytes = cluster.max_message_bytes(topic).unwrap_or(usize::MAX);
+    let settings = cluster.settings.clone();
+    let given = |name| settings.get(name).and_then(|bytes| bytes.parse().ok());
+    let client_bytes = given("message.max.bytes").unwrap_or(MAX_RECORD_BYTES);
+    let codec = settings.get("compression.type");
+    // The topic's limit applies after compression.
+    let compresses = codec.is_some_and(|codec| !codec.eq_ignore_ascii_case("none"));
+    cluster.settings = settings.default("batch.size", topic_bytes.min(USUAL_BATCH_BYTES));
+    match compresses {
+        true => client_bytes,
+        false => client_bytes.min(topic_bytes),
+    }
+}
+
+/// The size of a batch that holds only `message`, or a few bytes more.
+fn batch_bytes(message: &Message) -> usize {
+    message.encoded().len() + 2 * message.headers().count() + 80
 }

@@ -122,3 +122,29 @@ fn narrowing_the_allowed_topics_applies_to_what_is_pending() {
     rig.run_for(DAY_US);
     assert_eq!(rig.values("in-errors"), ["a"]);
 }
+
+#[test]
+fn a_check_from_before_a_record_came_does_not_count_against_it() {
+    let mut rig = Rig::exactly_once();
+    rig.verdicts.insert("out", Verdict::Missing);
+    rig.send([record("a", "out", 0), record("b", "out", 10 * SECOND_US)]);
+    rig.run_for(10 * SECOND_US + SECOND_US / 10);
+    rig.verdicts.clear();
+    rig.run_for(SECOND_US);
+    assert_eq!(rig.values("in-errors"), ["a"]);
+    assert_eq!(rig.values("out"), ["b"]);
+}
+
+#[test]
+fn nothing_that_another_relay_would_take_for_its_state_is_delivered() {
+    let mut rig = Rig::exactly_once();
+    rig.send([record("pending", "out", DAY_US)]);
+    rig.run_for(SECOND_US);
+    let state = rig.topic("in-state").to_vec();
+    let keyed = |key: &[u8]| record("v", "other-state", 0).with_key(key);
+    rig.send(state.iter().map(|record| keyed(record.key().unwrap())));
+    rig.send([keyed(b"P")]);
+    rig.run_for(SECOND_US);
+    assert_eq!(rig.topic("in-errors").len(), state.len());
+    assert_eq!(rig.topic("other-state"), [Message::new("v").with_key("P")]);
+}

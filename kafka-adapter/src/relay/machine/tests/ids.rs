@@ -1,3 +1,5 @@
+use std::num::NonZeroU32;
+
 use super::*;
 
 fn named(value: &str, key: &str, id: &str) -> Message {
@@ -77,4 +79,64 @@ fn a_record_that_waits_for_its_destination_can_still_be_cancelled() {
     rig.verdicts.clear();
     rig.run_for(SECOND_US);
     assert_eq!(rig.values("out"), ["kept"]);
+}
+
+#[test]
+fn a_copied_cancel_spares_later_timestamps_and_counts_a_tie() {
+    let stamp_ms = START_US / 1000;
+    for (mark, cancelled, tied) in [
+        ((stamp_ms - 1).to_string(), 0, 0),
+        (stamp_ms.to_string(), 1, 1),
+        ((stamp_ms + 1).to_string(), 1, 0),
+        (" All".into(), 1, 0),
+    ] {
+        let mut rig = Rig::exactly_once();
+        let copy = cancel("a").with_header(wire::CANCEL_COPY.to_lowercase(), mark);
+        rig.send([named("before", "k", "a"), copy, named("after", "l", "a")]);
+        rig.run_for(SECOND_US);
+        let status = rig.status();
+        assert_eq!((status.cancelled, status.tied_cancels), (cancelled, tied));
+        assert_eq!(rig.values("out").last(), Some(&"after"));
+    }
+}
+
+#[test]
+fn cancels_are_copied_ahead_of_a_backlog_and_spend_none_of_the_rate() {
+    for guarantee in [Guarantee::ExactlyOnce, Guarantee::AtLeastOnce] {
+        let mut rig = Rig::new(|rules| {
+            rules.guarantee = guarantee;
+            rules.max_rate = NonZeroU32::new(1);
+            rules.max_batch_records = 10;
+        });
+        let two_partitions = Verdict::Open(Capacity {
+            partitions: 2,
+            max_bytes: None,
+            needs_key: false,
+        });
+        rig.verdicts.insert("in", two_partitions);
+        rig.send(vec![record("backlog", "out", 0); 1_000]);
+        rig.run_for(SECOND_US / 2);
+        rig.send((0..50).map(|n| cancel(&n.to_string())));
+        rig.run_for(SECOND_US / 10);
+        assert_eq!(rig.topic("in").len(), 1_000 + 50 + 50);
+        rig.run_for(10 * SECOND_US);
+        assert_eq!(rig.topic("out").len(), 11);
+    }
+}
+
+#[test]
+fn a_backlog_with_ids_stays_in_its_cache_and_holds_others_up_only_briefly() {
+    let mut rig = Rig::new(|rules| rules.max_batch_records = 50);
+    rig.send((0..1_000).map(|n| named("named", "k", &n.to_string())));
+    rig.send([record("plain", "out", SECOND_US)]);
+    rig.unanswered = Some(Vec::new());
+    rig.run_for(SECOND_US + SECOND_US / 20);
+    assert_eq!(rig.cache.as_ref().unwrap().usage().in_hand, 50);
+    rig.run_for(SECOND_US / 20);
+    assert_eq!(rig.values("out"), ["plain"]);
+    for tenure in rig.unanswered.take().unwrap() {
+        rig.machine.handle_input_end(tenure, 1_001);
+    }
+    rig.run_for(1);
+    assert_eq!(rig.topic("out").len(), 1_001);
 }

@@ -42,11 +42,18 @@ struct Rig {
     reading: Option<usize>,
     /// Input from this offset on is slow to be fetched.
     fetched_to: usize,
+    /// Questions about the input's end, while they go unanswered.
+    unanswered: Option<Vec<Tenure>>,
+    input_id: u128,
     state_id: u128,
+    /// The most bytes that the state topic takes in one round.
+    state_batch_bytes: usize,
     verdicts: BTreeMap<&'static str, Verdict>,
     refuse: Refuse,
     /// The next commit takes effect, and its answer is lost.
     loses_answer: bool,
+    /// Why the machine refused the state topic.
+    error: Option<crate::Error>,
 }
 
 fn record(value: &str, topic: &str, after_us: u64) -> Message {
@@ -73,10 +80,14 @@ impl Rig {
             attempts: Vec::new(),
             reading: None,
             fetched_to: usize::MAX,
+            unanswered: None,
+            input_id: 7,
             state_id: 1,
+            state_batch_bytes: usize::MAX,
             verdicts: BTreeMap::new(),
             refuse: Box::new(|_, _| None),
             loses_answer: false,
+            error: None,
         };
         rig.restart();
         rig
@@ -133,7 +144,7 @@ impl Rig {
 
     /// Does all that can be done at this instant.
     fn work(&mut self) {
-        while self.step() {}
+        assert!((0..5_000).any(|_| !self.step()), "it never finishes");
     }
 
     fn step(&mut self) -> bool {
@@ -168,10 +179,15 @@ impl Rig {
 
     fn write(&mut self, round: Round) {
         let (mut written, mut faults, mut topics) = (Vec::new(), Vec::new(), Vec::new());
+        let mut state_bytes = 0;
         round.for_each_write(|write| {
             topics.push(write.topic.to_owned());
             let message = Message::from_parts(write.key, write.value, write.headers());
-            match (self.refuse)(write.topic, write.value.unwrap_or_default()) {
+            let is_state = write.topic == "in-state";
+            state_bytes += usize::from(is_state) * message.encoded().len();
+            let is_too_large = is_state && state_bytes > self.state_batch_bytes;
+            let refusal = (self.refuse)(write.topic, write.value.unwrap_or_default());
+            match refusal.or(is_too_large.then_some(Failure::Record)) {
                 None => written.push((write.topic.to_owned(), message)),
                 Some(failure) => faults.push(Fault {
                     ticket: write.ticket,
@@ -231,14 +247,20 @@ impl Rig {
                 let records = self.topic("in-state")[offset as usize..].to_vec();
                 for (offset, record) in (offset..).zip(records) {
                     let (key, value) = (record.key(), record.value());
-                    self.machine.handle_state(0, offset, key, value).unwrap();
+                    if let Err(error) = self.machine.handle_state(0, offset, key, value) {
+                        self.error = Some(error);
+                        return;
+                    }
                 }
             }
             Action::StopReading(Source::Input, _) => self.reading = None,
             Action::StopReading(Source::State, _) => {}
             Action::FindInputEnd(tenure) => {
                 let end = self.topic("in").len() as i64;
-                self.machine.handle_input_end(tenure, end);
+                match &mut self.unanswered {
+                    Some(questions) => questions.push(tenure),
+                    None => self.machine.handle_input_end(tenure, end),
+                }
             }
             Action::CheckTopic(topic) => {
                 let verdict = self.verdicts.get(&*topic).copied().unwrap_or(OPEN);
@@ -255,7 +277,7 @@ impl Rig {
         };
         Survey {
             committed: None,
-            input: extent("in", 7),
+            input: extent("in", self.input_id),
             state: extent("in-state", self.state_id),
             tombstone_life_us: DAY_US,
             max_state_bytes: 100_000,

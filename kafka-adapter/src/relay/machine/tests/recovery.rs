@@ -79,3 +79,48 @@ fn without_transactions_a_closing_round_keeps_the_next_owner_from_repeating() {
         assert_eq!(rig.topic("out").len(), copies);
     }
 }
+
+#[test]
+fn the_state_topic_of_another_input_is_refused_untouched() {
+    for wipes in [false, true] {
+        let mut rig = Rig::exactly_once();
+        let state = rig.topic("in-state").to_vec();
+        (rig.rules.input_topic, rig.input_id) = ("other".into(), 8);
+        if wipes {
+            rig.disk = Arc::default();
+        }
+        rig.restart();
+        assert_eq!(rig.topic("in-state"), state);
+        let error = rig.error.unwrap().to_string();
+        assert!(error.contains(r#"state of the input "in""#), "{error}");
+    }
+}
+
+#[test]
+fn offsets_that_kafka_uses_again_after_losing_input_replace_nothing() {
+    for new in [Rig::exactly_once, Rig::at_least_once] {
+        let mut rig = new();
+        let values = ["a", "b", "c"];
+        for value in values {
+            rig.send([record(value, "out", DAY_US)]);
+            rig.run_for(SECOND_US);
+            rig.restart();
+            rig.topics.remove("in");
+            rig.restart();
+        }
+        rig.disk = Arc::default();
+        rig.restart();
+        rig.run_for(DAY_US);
+        assert_eq!(rig.values("out"), values);
+    }
+}
+
+#[test]
+fn rounds_shrink_until_the_state_topic_takes_their_batches() {
+    for mut rig in [Rig::exactly_once(), Rig::at_least_once()] {
+        rig.state_batch_bytes = 60_000;
+        rig.send(vec![record("a", "out", DAY_US); 5_000]);
+        rig.run_for(60 * SECOND_US);
+        assert_eq!(rig.status().pending, 5_000);
+    }
+}
