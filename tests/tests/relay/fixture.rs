@@ -78,9 +78,12 @@ impl Site {
     pub fn wait_pending(&self, relay: &RelayProcess, pending: usize) {
         self.wait_accepted();
         wait_until(&format!("{pending} to be pending"), || {
-            relay.metric("partitions") == f64::from(self.partitions)
-                && relay.metric("ready") == 1.0
-                && relay.metric("pending") == pending as f64
+            // From one page: a partition that is being taken over again has nothing pending.
+            let (_, page) = relay.get("/metrics");
+            let shows = |name, value| page.contains(&format!("\ntourbillon_{name} {value}\n"));
+            shows("partitions", self.partitions as usize)
+                && shows("ready", 1)
+                && shows("pending", pending)
         });
     }
 
