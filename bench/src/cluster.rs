@@ -82,7 +82,17 @@ impl Cluster {
 impl Topic<'_> {
     /// A plain `read_committed` consumer at the topic's start, which never idles on a full queue.
     pub fn reader(&self) -> Result<BaseConsumer<Context>> {
-        let reader: BaseConsumer<Context> = (self.cluster.settings.clone())
+        self.reader_with(self.cluster.settings.clone())
+    }
+
+    /// A [`reader`](Self::reader) whose fetches wait this long at most.
+    pub fn impatient_reader(&self, fetch_wait_ms: u32) -> Result<BaseConsumer<Context>> {
+        let settings = self.cluster.settings.clone();
+        self.reader_with(settings.set("fetch.wait.max.ms", fetch_wait_ms))
+    }
+
+    fn reader_with(&self, settings: Settings) -> Result<BaseConsumer<Context>> {
+        let reader: BaseConsumer<Context> = settings
             .set("group.id", &self.name)
             .set("enable.auto.commit", false)
             .set("enable.auto.offset.store", false)

@@ -6,7 +6,8 @@ use std::time::Duration;
 use anyhow::Result;
 use tourbillon_kafka::Route;
 
-use super::{consume, extra_lag_ns, member, pausing, wait_to_own, writer};
+use super::pausing::{self, Resume};
+use super::{consume, extra_lag_ns, member, wait_to_own, writer};
 use crate::cluster::{Cluster, Topic};
 use crate::frame::{Goal, Lags, Plot, Row, Suite, Unit};
 
@@ -17,6 +18,7 @@ const MAX_WAITS: [Duration; 3] = [
 ];
 
 const RIVAL: &str = "pause and resume";
+const TUNED_RIVAL: &str = "the same, tuned";
 
 #[derive(Clone, Copy)]
 pub struct Load {
@@ -38,16 +40,16 @@ pub fn run(suite: &mut Suite, cluster: &Cluster) -> Result<()> {
             };
             // At the high rate the rival refetches enough to disturb its neighbours.
             let lags = if rate < 1000 {
-                measure(cluster, load, &[ours, rival])?
+                measure(cluster, load, &[ours, rival, tuned_rival])?
             } else {
                 [
                     measure(cluster, load, &[ours])?,
                     measure(cluster, load, &[rival])?,
+                    measure(cluster, load, &[tuned_rival])?,
                 ]
                 .concat()
             };
-            let (ours, theirs) = lags.split_at(MAX_WAITS.len());
-            report(suite, rate, ours, theirs);
+            report(suite, rate, &lags);
             Ok(())
         })?;
     }
@@ -99,13 +101,23 @@ fn ours(cluster: &Cluster, topic: &Topic, max_wait: Duration, load: Load) -> Res
 fn rival(_: &Cluster, topic: &Topic, max_wait: Duration, load: Load) -> Result<Reader> {
     let consumer = topic.reader()?;
     Ok(Box::new(move || {
-        pausing::measure(&consumer, max_wait, load)
+        pausing::measure(&consumer, Resume::Plainly, max_wait, load)
     }))
 }
 
-fn report(suite: &mut Suite, rate: u64, ours: &[Lags], theirs: &[Lags]) {
+fn tuned_rival(_: &Cluster, topic: &Topic, max_wait: Duration, load: Load) -> Result<Reader> {
+    let consumer = topic.impatient_reader(50)?;
+    Ok(Box::new(move || {
+        pausing::measure(&consumer, Resume::WithSeek, max_wait, load)
+    }))
+}
+
+/// `lags` has each max-wait of ours, then of the rival, then of the tuned rival.
+fn report(suite: &mut Suite, rate: u64, lags: &[Lags]) {
+    let [ours, theirs, tuned] = [0, 1, 2].map(|nth| &lags[nth * MAX_WAITS.len()..]);
     let at = |lags: &Lags, quantile| lags.at_ns(quantile) as f64;
-    for ((max_wait, ours), theirs) in MAX_WAITS.iter().zip(ours).zip(theirs) {
+    for (index, max_wait) in MAX_WAITS.iter().enumerate() {
+        let (ours, theirs, tuned) = (&ours[index], &theirs[index], &tuned[index]);
         let row = |figure: &str, quantile| {
             let path = format!("10 s delayed topic, {rate}/s, max-wait {max_wait:?}: {figure}");
             Row::new(path, Unit::Nanoseconds, at(ours, quantile))
@@ -113,6 +125,7 @@ fn report(suite: &mut Suite, rate: u64, ours: &[Lags], theirs: &[Lags]) {
         suite.add(row("extra lag p50", 0.5).against(RIVAL, at(theirs, 0.5)));
         suite.add(row("extra lag p99", 0.99).goal(Goal::Reach(1e6)));
         let raced = row("p99 beside a plain consumer", 0.99).against(RIVAL, at(theirs, 0.99));
+        let raced = raced.beside(TUNED_RIVAL, at(tuned, 0.99));
         suite.add(raced.goal(Goal::Times(1000.0)));
     }
     let curve = |lags: &[Lags]| {
@@ -123,6 +136,10 @@ fn report(suite: &mut Suite, rate: u64, ours: &[Lags], theirs: &[Lags]) {
     };
     suite.plot(Plot::against_max_wait(
         format!("Extra lag p99 of a 10 s delayed topic at {rate} records a second"),
-        [("Tourbillon", curve(ours)), (RIVAL, curve(theirs))],
+        [
+            ("Tourbillon", curve(ours)),
+            (RIVAL, curve(theirs)),
+            (TUNED_RIVAL, curve(tuned)),
+        ],
     ));
 }

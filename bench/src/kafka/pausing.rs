@@ -13,17 +13,32 @@ use super::{PATIENCE, extra_lag_ns};
 use crate::cluster::TIMEOUT;
 use crate::frame::Lags;
 
-/// `consumer` has one partition.
-pub fn measure(consumer: &BaseConsumer<Context>, max_wait: Duration, load: Load) -> Result<Lags> {
+/// How a paused partition is started again.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Resume {
+    /// librdkafka's fetcher may then idle for up to a second.
+    Plainly,
+    /// A seek wakes the fetcher.
+    WithSeek,
+}
+
+/// `consumer` has one partition, numbered 0.
+pub fn measure(
+    consumer: &BaseConsumer<Context>,
+    resume: Resume,
+    max_wait: Duration,
+    load: Load,
+) -> Result<Lags> {
     let partition = consumer.assignment()?;
-    let (mut lags, mut paused_until) = (Lags::new(), None);
+    let (mut lags, mut paused) = (Lags::new(), None);
     let mut last_polled = Instant::now();
     while lags.count() < load.count {
-        if paused_until
-            .take_if(|due| *due <= SystemTime::now())
-            .is_some()
-        {
+        let is_due = |(due, ..): &mut (_, String, _)| *due <= SystemTime::now();
+        if let Some((_, topic, offset)) = paused.take_if(is_due) {
             consumer.resume(&partition)?;
+            if resume == Resume::WithSeek {
+                consumer.seek(&topic, 0, offset, TIMEOUT)?;
+            }
         }
         let Some(record) = consumer.poll(max_wait).transpose()? else {
             ensure!(last_polled.elapsed() < PATIENCE, "records stopped coming");
@@ -41,7 +56,7 @@ pub fn measure(consumer: &BaseConsumer<Context>, max_wait: Duration, load: Load)
             consumer.pause(&partition)?;
             let offset = Offset::Offset(record.offset());
             consumer.seek(record.topic(), record.partition(), offset, TIMEOUT)?;
-            paused_until = Some(timestamp + load.delay);
+            paused = Some((timestamp + load.delay, record.topic().to_owned(), offset));
         }
     }
     Ok(lags)
