@@ -16,17 +16,26 @@ fn delivery_resumes_by_itself_after_the_broker_was_down_for_longer_than_every_ti
     const COUNT: usize = 4_000;
     let mut broker = Broker::start();
     let sites = [(); 2].map(|()| Site::on(&broker, 2));
-    let start = |site: &Site, delivery| {
-        site.send_numbers(0..COUNT, in_ms(0));
-        site.start("a", &[("DELIVERY", delivery), ("MAX_RATE", "100")])
-    };
+    let start =
+        |site: &Site, delivery| site.start("a", &[("DELIVERY", delivery), ("MAX_RATE", "100")]);
     let mut relays = [
         start(&sites[0], EXACTLY_ONCE),
         start(&sites[1], AT_LEAST_ONCE),
     ];
     let mut bystander = sites[0].start("b", &[("MAX_RATE", "1")]);
+    // A session does not time out in mid-rebalance, so that has to be over.
+    wait_until("the bystander's share", || {
+        bystander.metric("partitions") == 1.0
+    });
     bystander.wait_ready();
-    relays.iter().for_each(|relay| wait_delivering(relay, 20));
+    sites[1].send_numbers(0..COUNT, in_ms(0));
+    // These fall due just into the outage. A lone broker that goes down with a transaction open may
+    // leave it hanging for good, which no client can mend.
+    let due = in_ms(7_000);
+    sites[0].send_numbers(0..COUNT, due);
+    sites[0].wait_accepted();
+    wait_delivering(&relays[1], 20);
+    wait_until("the deadline to come near", || in_ms(1_000) >= due);
 
     broker.kill();
     assert!(bystander.stop().success());

@@ -196,6 +196,7 @@ impl EventLoop {
                 Event::InputEnd(tenure, end) => machine.handle_input_end(tenure, end),
                 Event::Topic(topic, verdict) => machine.handle_topic(now_us, &topic, verdict),
                 Event::Outcome(round, outcome) => self.end_round(round, &outcome)?,
+                Event::ProducerReplaced => self.rebuild_caches(),
                 Event::Fatal(error) => return Err(error),
             }
         }
@@ -282,6 +283,14 @@ impl EventLoop {
             }
         }
         Ok(())
+    }
+
+    /// A commit that is reported as done while its broker shuts down can still be aborted. The
+    /// cache then lacks records that were never delivered, and the only sign is that a later
+    /// transaction fails.
+    fn rebuild_caches(&mut self) {
+        self.crew.caches.order(CacheOrder::Discard);
+        self.start_afresh(self.machine.assigned());
     }
 
     fn start_afresh(&mut self, partitions: Vec<i32>) {

@@ -24,6 +24,8 @@ pub(super) enum Event {
     InputEnd(Tenure, i64),
     Topic(Arc<str>, Verdict),
     Outcome(Round, Outcome),
+    /// A transaction failed so badly that the producer had to be replaced.
+    ProducerReplaced,
     Fatal(Error),
 }
 

@@ -1,7 +1,8 @@
 //! Runs each round as a transaction.
 
 use std::sync::Arc;
-use std::sync::mpsc::Receiver;
+use std::sync::mpsc::{self, Receiver};
+use std::thread;
 use std::time::Duration;
 
 use rdkafka::Offset;
@@ -9,13 +10,13 @@ use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode as Code};
 use rdkafka::producer::Producer;
 use tracing::{info, warn};
 
-use super::events::next_orders;
+use super::events::{Event, Postbox, next_orders};
 use super::flight::Flight;
 use super::member::Fence;
 use super::offset_list;
 use super::writer::Outlet;
 use crate::client::{Report, Sender};
-use crate::relay::machine::{Ending, Outcome, Round};
+use crate::relay::machine::{Ending, Round};
 use crate::{Error, Result};
 
 /// How long the coordinator gets for one step. After that a new producer takes the id over, which
@@ -48,7 +49,7 @@ impl Transactor {
     pub fn serve(
         &mut self,
         orders: &Receiver<(Round, Option<Fence>)>,
-        report: impl Fn(Round, Outcome),
+        postbox: &Postbox,
     ) -> Result<()> {
         let mut waiting = Vec::new();
         loop {
@@ -67,7 +68,10 @@ impl Transactor {
                 let mut flight = Flight::new(round, 0);
                 let ending = self.transact(&mut flight, fence)?;
                 let (round, outcome) = flight.end(ending);
-                report(round, outcome);
+                if !self.is_initialized {
+                    postbox.post(Event::ProducerReplaced);
+                }
+                postbox.post(Event::Outcome(round, outcome));
             }
         }
     }
@@ -94,7 +98,7 @@ impl Transactor {
                     | Code::UnsupportedVersion,
                 ) => Err(Error::kafka("start transactions", cause)),
                 _ => {
-                    std::thread::sleep(TICK);
+                    thread::sleep(TICK);
                     self.start_over(&cause)
                 }
             },
@@ -138,9 +142,19 @@ impl Transactor {
         let offsets = round.offsets.iter();
         let offsets = offsets.map(|&(partition, next)| (partition, Offset::Offset(next)));
         let offsets = offset_list(&self.input_topic, offsets);
-        let producer = self.sender.producer();
-        producer.begin_transaction()?;
-        producer.send_offsets_to_transaction(&offsets, fence, STEP)
+        self.sender.producer().begin_transaction()?;
+        // After a broker's restart this call can outlast its timeout for good. The thread that it
+        // holds is then left behind, with a producer that its successor fences.
+        let (sender, fence) = (self.sender.clone(), fence.clone());
+        let (reply, answer) = mpsc::channel();
+        let send = move || {
+            let producer = sender.producer();
+            let _ = reply.send(producer.send_offsets_to_transaction(&offsets, &fence, STEP));
+        };
+        // If the thread cannot start, the channel closes.
+        let _ = thread::Builder::new().name("offsets".into()).spawn(send);
+        let no_answer = KafkaError::Global(Code::OperationTimedOut);
+        answer.recv_timeout(STEP + TICK).unwrap_or(Err(no_answer))
     }
 
     fn abort(&mut self) -> Result<Ending> {

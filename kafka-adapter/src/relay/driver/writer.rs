@@ -9,7 +9,7 @@ use tourbillon::Alarm;
 use tracing::warn;
 
 use super::admin::introduce;
-use super::events::{Event, Postbox, Worker};
+use super::events::{Postbox, Worker};
 use super::flight::Flight;
 use super::member::Fence;
 use super::transactor::Transactor;
@@ -77,10 +77,7 @@ impl Writer {
         postbox: &Postbox,
     ) -> Result<Self> {
         let worker = Worker::spawn("transactions", postbox, move |rounds, postbox| {
-            let mut transactor = Transactor::new(outlet, input_topic, id);
-            transactor.serve(rounds, |round, outcome| {
-                postbox.post(Event::Outcome(round, outcome));
-            })
+            Transactor::new(outlet, input_topic, id).serve(rounds, postbox)
         });
         worker.map(Self::Transactional)
     }
