@@ -156,6 +156,11 @@ impl Segment {
         }
     }
 
+    /// What its entries take.
+    pub(crate) fn entry_bytes(&self) -> u64 {
+        u64::from(self.end().offset - self.start().offset)
+    }
+
     /// How many bytes of entries still fit, leaving room for the seal.
     #[inline]
     pub(crate) fn free_bytes(&self) -> u64 {

@@ -48,8 +48,19 @@ impl Queue {
     /// then, and the batch keeps its contents. A batch that only removes records always has room.
     pub fn commit(&self, batch: &mut Batch) -> Result<Receipt> {
         self.check_limits(batch)?;
+        match self.try_commit(batch) {
+            Err(error) if error.is_full() => self.commit_making_room(batch),
+            committed => committed,
+        }
+    }
+
+    /// Keeps other threads from compacting meanwhile. One that freed a segment just after a refusal
+    /// would leave nothing to free here, and the stale refusal would stand.
+    #[cold]
+    fn commit_making_room(&self, batch: &mut Batch) -> Result<Receipt> {
+        let mut cursor = self.compaction.lock();
         let mut committed = self.try_commit(batch);
-        while committed.as_ref().is_err_and(Error::is_full) && self.free_a_segment()? {
+        while committed.as_ref().is_err_and(Error::is_full) && self.free_a_segment(&mut cursor)? {
             committed = self.try_commit(batch);
         }
         match committed {

@@ -27,7 +27,7 @@ enum Need {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Progress {
     Idle,
-    Copied,
+    Advanced,
     Deleted,
 }
 
@@ -41,7 +41,9 @@ impl Queue {
     /// If the queue is closed, its log fails, or a pending record in the oldest segment is damaged.
     pub fn maintain(&self) -> Result<bool> {
         self.log.check()?;
-        let progress = unless_full(self.compact(Need::Routine), Progress::Idle)?;
+        // Held throughout: preparing holds on to segments, and so to their disk space.
+        let mut cursor = self.compaction.lock();
+        let progress = unless_full(self.compact(&mut cursor, Need::Routine), Progress::Idle)?;
         let headroom_bytes = self.standing_headroom_bytes(&self.writer.lock().ledger);
         unless_full(self.log.prepare(headroom_bytes).map_err(Into::into), ())?;
         Ok(self.log_standings()? || progress != Progress::Idle)
@@ -49,10 +51,10 @@ impl Queue {
 
     /// Compacts until a segment has been deleted, and says whether one was.
     #[cold]
-    pub(super) fn free_a_segment(&self) -> Result<bool> {
+    pub(super) fn free_a_segment(&self, cursor: &mut Cursor) -> Result<bool> {
         loop {
-            match unless_full(self.compact(Need::DiskIsFull), Progress::Idle)? {
-                Progress::Copied => {}
+            match unless_full(self.compact(cursor, Need::DiskIsFull), Progress::Idle)? {
+                Progress::Advanced => {}
                 progress => return Ok(progress == Progress::Deleted),
             }
         }
@@ -63,10 +65,13 @@ impl Queue {
         (self.log.options().segment_bytes / 4).min(64 << 10)
     }
 
-    fn compact(&self, need: Need) -> Result<Progress> {
-        let mut cursor = self.compaction.lock();
+    fn compact(&self, cursor: &mut Cursor, need: Need) -> Result<Progress> {
         let Some(oldest) = self.log.oldest() else {
-            return Ok(Progress::Idle);
+            if need == Need::Routine || !self.is_worth_copying(need) {
+                return Ok(Progress::Idle);
+            }
+            self.seal_tail()?;
+            return Ok(Progress::Advanced);
         };
         let is_needed = self.index.lock().shelf.live_bytes_in(oldest.number()) > 0;
         if !is_needed || *cursor == Some(oldest.end()) {
@@ -78,19 +83,41 @@ impl Queue {
             return Ok(Progress::Idle);
         }
         *cursor = Some(self.copy_piece(&oldest, cursor.unwrap_or(oldest.start()))?);
-        Ok(Progress::Copied)
+        Ok(Progress::Advanced)
     }
 
     fn is_worth_copying(&self, need: Need) -> bool {
-        let (sealed_bytes, tail) = (self.log.space().sealed_bytes, self.log.end().segment);
+        let checkpoint_bytes = self.writer.lock().ledger.checkpoint_bytes();
+        let (space, tail) = (self.log.space(), self.log.end().segment);
         let index = self.index.lock();
         let live_bytes = index.shelf.live_bytes();
-        let dead_bytes = sealed_bytes.saturating_sub(live_bytes - index.shelf.live_bytes_in(tail));
         match need {
-            // With headers and the room kept for removals, that makes twice the payloads' size.
-            Need::Routine => dead_bytes > live_bytes * 3 / 8 + self.log.options().segment_bytes,
-            Need::DiskIsFull => dead_bytes > live_bytes / 16 + self.piece_bytes(),
+            Need::Routine => {
+                let sealed_live_bytes = live_bytes - index.shelf.live_bytes_in(tail);
+                let dead_bytes = space.sealed_bytes.saturating_sub(sealed_live_bytes);
+                // With headers and the room kept for removals, that makes twice the payloads' size.
+                dead_bytes > live_bytes * 3 / 8 + self.log.options().segment_bytes
+            }
+            Need::DiskIsFull => {
+                let needed_bytes = live_bytes + checkpoint_bytes;
+                let dead_bytes =
+                    (space.sealed_bytes + space.tail_bytes).saturating_sub(needed_bytes);
+                dead_bytes > needed_bytes / 16 + self.piece_bytes()
+            }
         }
+    }
+
+    /// Lets compaction reach the dead records of the tail, which may be most of a small disk.
+    #[cold]
+    fn seal_tail(&self) -> Result<()> {
+        let writer = &mut *self.writer.lock();
+        self.log
+            .seal(self.standing_headroom_bytes(&writer.ledger))?;
+        // A segment can go only once a later one carries the log's end.
+        writer.scratch.clear();
+        Op::IdLimit(writer.ledger.id_limit).push_to(&mut writer.scratch);
+        self.log.append(&mut writer.scratch, 0)?;
+        Ok(())
     }
 
     /// Copies the live records of one piece of `segment`, and returns where the next piece starts.

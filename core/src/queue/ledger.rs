@@ -31,6 +31,10 @@ impl std::fmt::Debug for Checkpoint {
 }
 
 impl Ledger {
+    pub fn checkpoint_bytes(&self) -> u64 {
+        self.checkpoint.as_ref().map_or(0, |c| c.bytes.len() as u64)
+    }
+
     /// Applies the entry at `location`, and says what it met if it was addressed to a record.
     #[inline]
     pub fn apply(

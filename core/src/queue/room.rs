@@ -60,7 +60,9 @@ impl Queue {
         checkpoint.push_to(&mut writer.scratch);
         match removed.len() as u64 {
             0 => self.standing_headroom_bytes(&writer.ledger),
-            count => (self.removal_bytes(&writer.ledger)).saturating_sub(count * REMOVAL_BYTES),
+            count => self
+                .removal_bytes(&writer.ledger)
+                .saturating_sub(count * REMOVAL_BYTES),
         }
     }
 
@@ -80,9 +82,5 @@ impl Queue {
 
 fn removal_bytes(ledger: &Ledger, records: u64) -> u64 {
     const SPARE_ENTRIES: u64 = 32;
-    let checkpoint_bytes = ledger
-        .checkpoint
-        .as_ref()
-        .map_or(0, |c| c.bytes.len() as u64);
-    (records + SPARE_ENTRIES) * REMOVAL_BYTES + ledger.keys.bytes() + 2 * checkpoint_bytes
+    (records + SPARE_ENTRIES) * REMOVAL_BYTES + ledger.keys.bytes() + 2 * ledger.checkpoint_bytes()
 }

@@ -144,6 +144,14 @@ fn on_a_full_disk_records_can_be_acknowledged_together_with_a_checkpoint() {
 }
 
 #[test]
+fn a_large_checkpoint_is_not_compacted_for_ever_on_a_full_disk() {
+    let Rig { queue, .. } = small_disk();
+    commit(&queue, |batch| batch.checkpoint([1; 20_000]));
+    fill(&queue, 1, 100);
+    assert_eq!(queue.checkpoint().unwrap(), [1; 20_000]);
+}
+
+#[test]
 fn a_batch_that_can_never_fit_is_not_reported_as_a_full_disk() {
     let Rig { queue, .. } = small_disk();
     let mut batch = Batch::new();

@@ -1,10 +1,11 @@
 //! A disk that fails once, or fills, under a scheduler.
 
-use std::sync::Arc;
+use std::sync::{Arc, Barrier};
+use std::thread;
 use std::time::{Duration, UNIX_EPOCH};
 
 use tourbillon::wal::{self, Storage};
-use tourbillon::{Batch, Error, Queue, Scheduler};
+use tourbillon::{Batch, Error, Limits, Queue, Scheduler};
 use tourbillon_tests::wait_until;
 
 use crate::crashes::small_segments;
@@ -97,6 +98,92 @@ fn a_full_disk_is_an_error_until_draining_frees_it() {
             delivery.ack().unwrap();
         }
         assert!(scheduler.is_empty());
+    }
+}
+
+/// A queue with the default limits, on a disk that is smaller than one of its segments may be.
+fn on_a_small_disk(capacity_bytes: u64) -> (FaultyDisk, Queue) {
+    let disk = FaultyDisk::default();
+    disk.faults().capacity_bytes = Some(capacity_bytes);
+    let queue = Queue::open_on(Arc::new(disk.clone()), Limits::default()).unwrap();
+    (disk, queue)
+}
+
+fn schedule(queue: &Queue, payload_bytes: usize) -> Result<(), Error> {
+    let mut batch = Batch::new();
+    batch.schedule(1, vec![7; payload_bytes]);
+    queue.commit(&mut batch).map(drop)
+}
+
+/// Schedules records of 10 kB until one is refused, and returns how many are then pending.
+fn fill(queue: &Queue) -> usize {
+    let refusal = std::iter::repeat_with(|| schedule(queue, 10_000)).find_map(Result::err);
+    assert!(refusal.unwrap().is_full());
+    queue.len()
+}
+
+fn acknowledge(queue: &Queue, count: usize) {
+    for _ in 0..count {
+        queue.ack(&queue.pop(1).unwrap().unwrap()).unwrap();
+    }
+}
+
+#[test]
+fn room_that_another_thread_frees_during_a_refusal_is_used() {
+    let with_a_dead_segment = || {
+        let (disk, queue) = on_a_small_disk(8 << 20);
+        fill(&queue);
+        acknowledge(&queue, (1 << 20) / 10_000);
+        (disk, queue)
+    };
+    let undisturbed = fill(&with_a_dead_segment().1);
+
+    let (disk, queue) = with_a_dead_segment();
+    let refusal = Arc::new(Barrier::new(2));
+    disk.faults().pause_when_full = Some(refusal.clone());
+    thread::scope(|scope| {
+        let filler = scope.spawn(|| fill(&queue));
+        refusal.wait();
+        disk.faults().calls_left = Some(u32::MAX);
+        scope.spawn(|| queue.maintain().unwrap());
+        wait_until("compaction to start on the dead segment", || {
+            disk.faults().calls_left < Some(u32::MAX)
+        });
+        refusal.wait();
+        assert_eq!(filler.join().unwrap(), undisturbed);
+    });
+}
+
+#[test]
+fn dead_records_in_the_last_segment_do_not_keep_a_drained_disk_full() {
+    let (_, queue) = on_a_small_disk(7 << 20);
+    // That is through segments of 1 and 2 MiB, and most of one of 4 MiB.
+    for _ in 0..650 {
+        schedule(&queue, 10_000).unwrap();
+        acknowledge(&queue, 1);
+        while queue.maintain().unwrap() {}
+    }
+    schedule(&queue, 2_000_000).unwrap();
+}
+
+#[test]
+fn a_drained_disk_takes_about_as_much_as_a_new_one_whenever_upkeep_runs() {
+    let mut random = fastrand::Rng::with_seed(1);
+    for capacity_mib in [4, 7, 8] {
+        let (_, queue) = on_a_small_disk(capacity_mib << 20);
+        let when_new = fill(&queue);
+        for _ in 0..12 {
+            acknowledge(&queue, queue.len());
+            for _ in 0..random.usize(..300) {
+                schedule(&queue, 10_000).unwrap();
+                acknowledge(&queue, 1);
+                if random.u8(..50) == 0 {
+                    queue.maintain().unwrap();
+                }
+            }
+            let again = fill(&queue);
+            assert!(again >= when_new * 4 / 5, "{again} of {when_new}");
+        }
     }
 }
 

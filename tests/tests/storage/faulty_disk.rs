@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::io::{self, ErrorKind};
 use std::path::Path;
-use std::sync::{Arc, Mutex, MutexGuard};
+use std::sync::{Arc, Barrier, Mutex, MutexGuard};
 
 use tourbillon::wal::{File, Map, Memory, Storage};
 
@@ -22,6 +22,8 @@ pub struct Faults {
     /// The next sync fails, and forgets which bytes it still had to write, as Linux does.
     pub fail_next_sync: bool,
     pub capacity_bytes: Option<u64>,
+    /// The next call that finds the disk full meets this barrier twice before it fails.
+    pub pause_when_full: Option<Arc<Barrier>>,
     sizes: BTreeMap<String, u64>,
     unsynced: BTreeMap<String, Vec<(usize, Vec<u8>)>>,
     synced: BTreeMap<String, Vec<u8>>,
@@ -105,6 +107,12 @@ impl File for FaultyFile {
                 .capacity_bytes
                 .is_some_and(|capacity| used + more > capacity)
         {
+            let pause = faults.pause_when_full.take();
+            drop(faults);
+            if let Some(barrier) = pause {
+                barrier.wait();
+                barrier.wait();
+            }
             return Err(ErrorKind::StorageFull.into());
         }
         *faults.sizes.entry(self.name.clone()).or_default() += more;

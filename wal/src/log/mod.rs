@@ -148,9 +148,7 @@ impl Log {
         }
         self.check()?;
         if bytes as u64 > chain.tail.segment.free_bytes() {
-            chain
-                .roll()
-                .inspect_err(|_| self.erase_failed_write(&chain))?;
+            self.roll(&mut chain)?;
         }
         let Writable { segment, file } = &chain.tail;
         let at = segment.end();
@@ -249,6 +247,10 @@ impl Log {
     #[inline]
     fn check_poison(&self) -> Result<()> {
         self.poison.get().cloned().map_or(Ok(()), Err)
+    }
+
+    fn roll(&self, chain: &mut Chain) -> Result<()> {
+        chain.roll().inspect_err(|_| self.erase_failed_write(chain))
     }
 
     /// Part of a failed write may have landed, and must not mingle with what is written there next.

@@ -35,6 +35,8 @@ pub struct Space {
     pub disk_bytes: u64,
     /// The size of the entries in those that take no more appends.
     pub sealed_bytes: u64,
+    /// The size of the entries in the one that does.
+    pub tail_bytes: u64,
     /// How many segments there are, spares included.
     pub segments: usize,
 }
@@ -56,6 +58,12 @@ impl Files {
             prefaulted: end,
         }
     }
+
+    /// A deleted file keeps its blocks until it is unmapped.
+    fn unmap_unread(&mut self) {
+        self.deleted
+            .retain(|segment| Arc::strong_count(segment) > 1);
+    }
 }
 
 impl Log {
@@ -69,11 +77,8 @@ impl Log {
         let chain = self.chain.lock();
         Space {
             disk_bytes: chain.segments().map(|segment| segment.size_bytes()).sum(),
-            sealed_bytes: chain
-                .sealed
-                .iter()
-                .map(|s| u64::from(s.end().offset - s.start().offset))
-                .sum(),
+            sealed_bytes: chain.sealed.iter().map(|s| s.entry_bytes()).sum(),
+            tail_bytes: chain.tail.segment.entry_bytes(),
             segments: chain.segments().count(),
         }
     }
@@ -93,9 +98,7 @@ impl Log {
     /// If a segment cannot be created.
     pub fn prepare(&self, headroom_bytes: u64) -> Result<()> {
         let mut files = self.files.lock();
-        files
-            .deleted
-            .retain(|segment| Arc::strong_count(segment) > 1);
+        files.unmap_unread();
         let chain = self.chain.lock();
         let lead_bytes = chain
             .tail
@@ -113,6 +116,25 @@ impl Log {
             segment.map.prefault(start as usize, len as usize);
         }
         self.reserve(0, headroom_bytes.saturating_add(lead_bytes))
+    }
+
+    /// Ends the segment that is being appended to, full or not, so that it can be deleted once
+    /// something has been appended after it. It is refused unless `headroom_bytes` are left.
+    ///
+    /// # Errors
+    /// As [`append`](Self::append).
+    pub fn seal(&self, headroom_bytes: u64) -> Result<()> {
+        loop {
+            let mut chain = self.chain.lock();
+            let unused_bytes = chain.tail.segment.free_bytes();
+            let needed_bytes = unused_bytes.saturating_add(headroom_bytes.max(1));
+            if chain.lack(0, needed_bytes).is_none() {
+                self.check()?;
+                return self.roll(&mut chain);
+            }
+            drop(chain);
+            self.reserve(0, needed_bytes)?;
+        }
     }
 
     /// The oldest segment, unless it is still being appended to.
@@ -152,9 +174,7 @@ impl Log {
         let name = segment_name(oldest.number());
         files.deleted.push(oldest);
         let removed = self.folder.remove(&name);
-        files
-            .deleted
-            .retain(|segment| Arc::strong_count(segment) > 1);
+        files.unmap_unread();
         removed
     }
 
@@ -164,8 +184,9 @@ impl Log {
     /// If there is [no room](Error::is_full), a file cannot be created, or the log takes no writes.
     #[cold]
     pub fn reserve(&self, batch_bytes: u64, headroom_bytes: u64) -> Result<()> {
-        let files = self.files.lock();
+        let mut files = self.files.lock();
         self.check()?;
+        files.unmap_unread();
         if let Some(limit_bytes) = self.options.max_disk_bytes
             && batch_bytes.saturating_add(headroom_bytes) > limit_bytes
         {
