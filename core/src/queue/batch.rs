@@ -61,6 +61,23 @@ pub(super) enum Intent {
     },
 }
 
+impl Intent {
+    /// The standing that an amendment gives a record, which may move it to a new place in line.
+    pub fn applied_to(self, before: Standing, deadline_us: u64, arrival: u64) -> Standing {
+        let next_attempt = before.attempt.saturating_add(1);
+        let (deadline_us, arrival, attempt) = match self {
+            Self::Retry(..) => (deadline_us, arrival, next_attempt),
+            Self::Abandon { .. } => (before.deadline_us, before.arrival, next_attempt),
+            _ => (deadline_us, arrival, before.attempt),
+        };
+        Standing {
+            deadline_us,
+            arrival,
+            attempt,
+        }
+    }
+}
+
 #[derive(Clone, Debug, Default)]
 pub(super) struct Tally {
     changes: usize,

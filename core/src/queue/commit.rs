@@ -5,6 +5,7 @@ use super::index::Turns;
 use super::ledger::Ledger;
 use super::op::Op;
 use super::settle::settle;
+use super::shelf::Spot;
 use super::{Batch, Found, Queue, Receipt};
 use crate::wal::{self, Location};
 use crate::{Error, Result};
@@ -154,6 +155,25 @@ impl Queue {
         Ok(receipt)
     }
 
+    /// Appends entries that repeat what the index knows, as copies of records or as their
+    /// standings, and points the index at them.
+    pub(super) fn restate(&self, entries: &mut wal::Batch, headroom_bytes: u64) -> Result<()> {
+        let (segment, start) = self.log.append(entries, headroom_bytes)?;
+        let mut index = Turns::new(&self.index);
+        index.step().shelf.add(&segment);
+        for (op, at, body_bytes) in placed(entries, start) {
+            match op {
+                Op::Schedule(copy) => {
+                    let spot = Spot::new(at, body_bytes, copy.key.is_some());
+                    index.step().relocate(copy.id, spot);
+                }
+                Op::Amend(amend) => index.step().mark_logged(amend.id, at),
+                _ => {}
+            }
+        }
+        Ok(())
+    }
+
     /// An id may be given out before its record is synced, so the disk first has to know that it
     /// might be. Otherwise a power cut would let it be given out again.
     pub(super) fn set_ids_aside(&self, writer: &mut Writer, count: u64) -> Result<()> {
@@ -171,16 +191,32 @@ impl Queue {
     }
 }
 
+/// Each entry of a batch that was appended at `at`: what it does, where it is, and its body's size.
+#[inline]
+fn placed(
+    entries: &mut wal::Batch,
+    mut at: Location,
+) -> impl Iterator<Item = (Op<'_>, Location, usize)> {
+    entries.bodies_mut().map(move |body| {
+        let (location, body) = (at, &*body);
+        at = at.after(body.len());
+        (
+            Op::decode(body).expect("the queue encoded it"),
+            location,
+            body.len(),
+        )
+    })
+}
+
 fn apply(
     ledger: &mut Ledger,
     index: &mut Turns<'_>,
     batch: &mut Batch,
-    mut at: Location,
+    start: Location,
 ) -> Vec<Found> {
     let mut intents = batch.intents.iter();
     let mut found = Vec::new();
-    for body in batch.entries.bodies_mut() {
-        let op = Op::decode(body).expect("the batch encoded it");
+    for (op, at, body_bytes) in placed(&mut batch.entries, start) {
         let intent = matches!(op, Op::Remove(_) | Op::Amend(_)).then(|| intents.next());
         match (op, intent.flatten()) {
             (Op::Amend(amend), Some(&Intent::Abandon { wake_us, .. })) => {
@@ -189,11 +225,10 @@ fn apply(
                     .requeue(amend.id, Some(at), amend.standing, wake_us);
             }
             (_, Some(Intent::Ack(..) | Intent::Retry(..))) => {
-                ledger.apply(index, op, at, body.len());
+                ledger.apply(index, op, at, body_bytes);
             }
-            _ => found.extend(ledger.apply(index, op, at, body.len())),
+            _ => found.extend(ledger.apply(index, op, at, body_bytes)),
         }
-        at = at.after(body.len());
     }
     found
 }

@@ -10,7 +10,6 @@ use super::Queue;
 use super::index::Turns;
 use super::op::Op;
 use super::record::Stored;
-use super::shelf::Spot;
 use crate::wal::{Location, Segment};
 use crate::{Id, Result};
 
@@ -183,15 +182,7 @@ impl Queue {
             stored.load()?.to_op().push_to(&mut writer.scratch);
         }
         let headroom_bytes = self.removal_bytes(&writer.ledger);
-        let (segment, mut at) = self.log.append(&mut writer.scratch, headroom_bytes)?;
-        index.step().shelf.add(&segment);
-        for body in writer.scratch.bodies_mut() {
-            if let Some(Op::Schedule(copy)) = Op::decode(body) {
-                let spot = Spot::new(at, body.len(), copy.key.is_some());
-                index.step().relocate(copy.id, spot);
-            }
-            at = at.after(body.len());
-        }
+        self.restate(&mut writer.scratch, headroom_bytes)?;
         if writer.scratch.size_bytes() as u64 > 4 * self.piece_bytes() {
             // One large record should not keep its size in memory for ever.
             writer.scratch = Default::default();

@@ -2,7 +2,7 @@
 
 use super::batch::Intent;
 use super::index::Turns;
-use super::op::{Amend, Op, Standing};
+use super::op::{Amend, Op};
 use super::{Batch, Lease, Queue};
 use crate::Result;
 
@@ -25,26 +25,21 @@ impl Queue {
     /// # Errors
     /// As [`commit`](Self::commit). The record is then still in hand.
     pub fn retry_at(&self, lease: &Lease, deadline_us: u64) -> Result<()> {
-        self.commit(&mut batch_for(Setback::Retry, lease, deadline_us))
-            .map(drop)
+        let intent = Setback::Retry.intent(lease, deadline_us);
+        self.commit(&mut batch_of(intent, deadline_us)).map(drop)
     }
 
     /// Counts a failed attempt and hands the record out again at `wake_us`, without waiting for a
     /// sync or a new file. If the log has no room ready, memory keeps the change until it has.
     pub(crate) fn set_back(&self, setback: Setback, lease: &Lease, wake_us: u64) -> Result<()> {
-        let mut batch = batch_for(setback, lease, wake_us);
+        let intent = setback.intent(lease, wake_us);
+        let mut batch = batch_of(intent, wake_us);
         let mut writer = self.writer.lock();
         let written = self.commit_if_ready(&mut writer, &mut batch);
         if let Some(Ok(_)) = written {
             return Ok(());
         }
-        let mut standing = Standing {
-            attempt: lease.attempt().saturating_add(1),
-            ..lease.standing
-        };
-        if setback == Setback::Retry {
-            (standing.deadline_us, standing.arrival) = (wake_us, writer.next_number);
-        }
+        let standing = intent.applied_to(lease.standing, wake_us, writer.next_number);
         let mut index = Turns::new(&self.index);
         let locked = index.step();
         if locked.is_in_hand(lease.id(), lease.ticket) {
@@ -74,32 +69,30 @@ impl Queue {
         }
         drop(index);
         let headroom_bytes = self.standing_headroom_bytes(&writer.ledger);
-        if !(self.log).has_room(writer.scratch.size_bytes() as u64, headroom_bytes) {
-            return Ok(false);
+        let bytes = writer.scratch.size_bytes() as u64;
+        let has_room = self.log.has_room(bytes, headroom_bytes);
+        if has_room {
+            self.restate(&mut writer.scratch, headroom_bytes)?;
         }
-        let (segment, mut at) = self.log.append(&mut writer.scratch, headroom_bytes)?;
-        let mut index = self.index.lock();
-        index.shelf.add(&segment);
-        for body in writer.scratch.bodies_mut() {
-            if let Some(Op::Amend(amend)) = Op::decode(body) {
-                index.mark_logged(amend.id, at);
-            }
-            at = at.after(body.len());
-        }
-        Ok(true)
+        Ok(has_room)
     }
 }
 
-fn batch_for(setback: Setback, lease: &Lease, wake_us: u64) -> Batch {
-    let (id, ticket) = (lease.id(), lease.ticket);
-    let intent = match setback {
-        Setback::Retry => Intent::Retry(id, ticket),
-        Setback::Abandon => Intent::Abandon {
-            id,
-            ticket,
-            wake_us,
-        },
-    };
+impl Setback {
+    fn intent(self, lease: &Lease, wake_us: u64) -> Intent {
+        let (id, ticket) = (lease.id(), lease.ticket);
+        match self {
+            Self::Retry => Intent::Retry(id, ticket),
+            Self::Abandon => Intent::Abandon {
+                id,
+                ticket,
+                wake_us,
+            },
+        }
+    }
+}
+
+fn batch_of(intent: Intent, wake_us: u64) -> Batch {
     let mut batch = Batch::new();
     batch.amend(intent, wake_us);
     batch

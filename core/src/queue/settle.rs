@@ -8,7 +8,7 @@ use super::Batch;
 use super::batch::Intent;
 use super::index::{Index, Turns};
 use super::lineup::Stage;
-use super::op::{self, Amend, Op, Standing};
+use super::op::{self, Amend, Op};
 use crate::{Id, wal};
 
 /// Numbers new and moved records from `first` on, and points each removal and amendment at its
@@ -27,11 +27,7 @@ pub(super) fn settle(index: &Mutex<Index>, batch: &mut Batch, first: u64) -> wal
             Some(Op::Schedule(_)) => op::set_id(body, Id(number())),
             Some(Op::Remove(_)) => op::set_id(body, settler.addressee(intent())),
             Some(Op::Amend(Amend { standing, .. })) => {
-                let moved = Standing {
-                    arrival: number(),
-                    ..standing
-                };
-                match settler.amendment(intent(), moved)? {
+                match settler.amendment(intent(), standing.deadline_us, number())? {
                     Some(amend) => body.copy_from_slice(&amend.encode()),
                     None => op::set_id(body, Id::NONE),
                 }
@@ -66,7 +62,12 @@ impl Settler<'_> {
         }
     }
 
-    fn amendment(&mut self, intent: Intent, moved: Standing) -> wal::Result<Option<Amend>> {
+    fn amendment(
+        &mut self,
+        intent: Intent,
+        deadline_us: u64,
+        arrival: u64,
+    ) -> wal::Result<Option<Amend>> {
         let id = self.addressee(intent);
         let index = self.index.step();
         let (stage, stored) = (index.stage(id), index.find(id));
@@ -78,14 +79,7 @@ impl Settler<'_> {
             self.moved_in_hand.insert(id);
         }
         let origin = stored.location;
-        let before = stored.load()?.standing;
-        let next_attempt = before.attempt.saturating_add(1);
-        let (place, attempt) = match intent {
-            Intent::Retry(..) => (moved, next_attempt),
-            Intent::Abandon { .. } => (before, next_attempt),
-            _ => (moved, before.attempt),
-        };
-        let standing = Standing { attempt, ..place };
+        let standing = intent.applied_to(stored.load()?.standing, deadline_us, arrival);
         Ok(Some(Amend {
             id,
             standing,

@@ -107,7 +107,8 @@ impl Delivery {
     pub fn retry_after(mut self, delay: Duration) -> Result<()> {
         self.is_settled = true;
         let deadline_us = self.shared.clock.after_us(delay);
-        (self.shared.queue).set_back(Setback::Retry, &self.lease, deadline_us)
+        let queue = &self.shared.queue;
+        queue.set_back(Setback::Retry, &self.lease, deadline_us)
     }
 
     /// Retries after the delay that `policy` gives this attempt, unless it was the last.
@@ -135,8 +136,9 @@ impl Delivery {
                 RetryPolicy::exponential(Duration::from_millis(10), Duration::from_secs(30));
             let pause = pauses.delay(self.attempt(), 0).unwrap_or_default();
             let wake_us = self.shared.clock.after_us(pause).max(self.deadline_us());
+            let queue = &self.shared.queue;
             // If the log fails, the next receive says so.
-            let _ = (self.shared.queue).set_back(Setback::Abandon, &self.lease, wake_us);
+            let _ = queue.set_back(Setback::Abandon, &self.lease, wake_us);
         }
     }
 }

@@ -43,7 +43,8 @@ impl Progress {
         let sent = self.sent.load(Ordering::SeqCst);
         if !self.has_reached(sent) {
             let mut guard = self.going_to_sleep.lock();
-            (self.advanced).wait_while(&mut guard, |()| !self.has_reached(sent));
+            self.advanced
+                .wait_while(&mut guard, |()| !self.has_reached(sent));
         }
     }
 
