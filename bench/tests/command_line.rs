@@ -66,6 +66,21 @@ fn the_wide_run_checks_its_own_work() {
 }
 
 #[test]
+fn a_closed_output_ends_the_run_quietly() {
+    let dir = tempfile::tempdir().unwrap();
+    let (reader, writer) = std::io::pipe().unwrap();
+    drop(reader);
+    let output = Command::new(env!("CARGO_BIN_EXE_tourbillon-bench"))
+        .args(["--count", "10", "--max-delay", "20ms", "--dir"])
+        .arg(dir.path())
+        .stdout(writer)
+        .output()
+        .unwrap();
+    assert_eq!(String::from_utf8_lossy(&output.stderr), "");
+    assert_eq!(fs::read_dir(&dir).unwrap().count(), 0);
+}
+
+#[test]
 fn bad_input_is_refused_with_its_cause() {
     let dir = tempfile::tempdir().unwrap();
     fs::write(dir.path().join("other.json"), "[]").unwrap();

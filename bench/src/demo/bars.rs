@@ -1,5 +1,6 @@
 //! The default run's progress: bars on a terminal, and a line now and then anywhere else.
 
+use std::io::{self, Write};
 use std::time::{Duration, Instant};
 
 use indicatif::{MultiProgress, ProgressBar, ProgressFinish, ProgressStyle};
@@ -33,7 +34,11 @@ impl Bars {
         }
         if self.bars[0].is_hidden() && self.last_line.elapsed() >= LINE_EVERY {
             self.last_line = Instant::now();
-            eprintln!("{scheduled:>11} scheduled {delivered:>11} delivered");
+            // Progress that nobody reads is no reason to stop.
+            let _ = writeln!(
+                io::stderr(),
+                "{scheduled:>11} scheduled {delivered:>11} delivered"
+            );
         }
     }
 }

@@ -5,6 +5,7 @@ mod bars;
 mod settings;
 mod traffic;
 
+use std::io::{self, Write};
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
@@ -24,7 +25,10 @@ fn measure(suite: &mut Suite, settings: &Settings) -> Result<()> {
     let span_us = settings.delays_us(Duration::from_millis(suite.size(5_000, 200)))?;
     let [shortest, longest] = [span_us.start, span_us.end].map(|us| format_ns(us as f64 * 1e3));
     let load = describe(settings, count);
-    println!("Scheduling {load}, each due {shortest} to {longest} later.");
+    writeln!(
+        io::stdout(),
+        "Scheduling {load}, each due {shortest} to {longest} later."
+    )?;
 
     let dir = suite.scratch()?;
     let scheduler = settings.open(dir.path())?;
@@ -39,13 +43,19 @@ fn measure(suite: &mut Suite, settings: &Settings) -> Result<()> {
         scheduler.is_empty(),
         "acknowledged records are still pending"
     );
-    println!("Every record came back once, intact, in order and never early.\n");
+    writeln!(
+        io::stdout(),
+        "Every record came back once, intact, in order and never early.\n"
+    )?;
 
     let mut lags = Lags::new();
     for record in &received {
         lags.record_ns(record.at_ns - record.deadline_us * 1000);
     }
-    println!("Extra lag, from each deadline to its delivery:\n{lags}\n");
+    writeln!(
+        io::stdout(),
+        "Extra lag, from each deadline to its delivery:\n{lags}\n"
+    )?;
     let rate = |time: Duration| count as f64 / time.as_secs_f64();
     for row in [
         Row::new(

@@ -1,5 +1,6 @@
 //! Picks the cases to run, and collects, prints and saves what they find.
 
+use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::{env, fs};
 
@@ -83,7 +84,7 @@ impl Suite {
             return Ok(());
         }
         if !self.run.is_empty() {
-            eprintln!("{} {name}", self.run);
+            writeln!(io::stderr(), "{} {name}", self.run)?;
         }
         measure(self).with_context(|| format!("the case {name} failed"))
     }
@@ -122,7 +123,8 @@ impl Suite {
         let peers = row.peers_text().join(", ");
         // Long runs show each row as it comes.
         if !self.run.is_empty() {
-            eprintln!("  {}: {}  {peers}", row.path, row.ours_text());
+            // If nobody is reading, the next case finds that out.
+            let _ = writeln!(io::stderr(), "  {}: {}  {peers}", row.path, row.ours_text());
         }
         self.results.rows.push(row);
     }
@@ -145,10 +147,16 @@ impl Suite {
             ..
         } = self;
         if !results.rows.is_empty() {
-            println!("{}\n{}", results.terminal_table(), results.summary());
+            let shown = writeln!(
+                io::stdout(),
+                "{}\n{}",
+                results.terminal_table(),
+                results.summary()
+            );
             if let Some(path) = &options.json {
                 write(path, &serde_json::to_string(&results)?)?;
             }
+            shown?;
         }
         outcome?;
         for wanted in &options.only {

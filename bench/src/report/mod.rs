@@ -3,6 +3,7 @@
 mod page;
 
 use std::fs;
+use std::io::{self, Write};
 use std::path::PathBuf;
 
 use anyhow::{Context, Result};
@@ -56,13 +57,15 @@ pub struct Table {
 impl Table {
     pub fn print(&self) -> Result<()> {
         let results = Results::load(&self.from)?;
-        print!(
+        write!(
+            io::stdout(),
             "{}\n\n{}",
             results.markdown_summary(),
             results.markdown_table(|row| row.met().is_some())
-        );
+        )?;
         if self.all {
-            print!("\n{}", results.markdown_table(|row| row.met().is_none()));
+            let unjudged = results.markdown_table(|row| row.met().is_none());
+            write!(io::stdout(), "\n{unjudged}")?;
         }
         Ok(())
     }
