@@ -4,6 +4,7 @@
 //! in any release.
 
 pub use crate::failure::Failure;
+pub use crate::producer::builder::DEFAULT_CLOSE_TIMEOUT;
 pub use crate::producer::envelope::{Envelope, When};
 pub use crate::producer::outbox::{Channel, Outbox, OutboxLimits};
 pub use crate::rate_limiter::RateLimiter;
@@ -16,5 +17,8 @@ pub mod relay {
     pub use crate::relay::machine::{
         Action, Capacity, Ending, Extent, Fault, Input, Machine, Outcome, Round, Rules, Source,
         Survey, Tenure, Verdict, Write,
+    };
+    pub use crate::relay::timeouts::{
+        SETTLE_BEFORE_REVOKE, SETTLE_BEFORE_STOP, TRANSACTION_TIMEOUT,
     };
 }

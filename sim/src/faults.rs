@@ -172,14 +172,17 @@ fn expire(world: &mut World, takes_unread: bool) {
     for partition in world.kafka.group.partitions.clone() {
         let committed = world.kafka.committed(partition).unwrap_or(0);
         let log = world.kafka.log_mut(partition);
-        let expired = log.expire(if takes_unread {
+        let start = if takes_unread {
             log.start.midpoint(log.end)
         } else {
             committed
-        });
-        let unread = expired.iter().filter(|record| record.offset >= committed);
+        };
+        let unread = log
+            .read(committed)
+            .take_while(|record| record.offset < start);
         for number in unread.filter_map(|record| number_in(record.message.encoded())) {
             world.audit.ledger.set_fate(number, Fate::Unsure);
         }
+        log.expire(start);
     }
 }

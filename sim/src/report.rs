@@ -125,7 +125,7 @@ impl Run {
             .collect();
         for entry in &ledger.entries {
             entry
-                .lag_us
+                .lag_us()
                 .inspect(|&lag_us| lags[entry.kind].1.record_us(lag_us));
         }
         Self {
@@ -190,6 +190,7 @@ impl Verdict {
         }
     }
 
+    #[cold]
     pub(crate) fn fail(&mut self, now_us: u64, what: &str) {
         self.violations += 1;
         self.first

@@ -19,7 +19,7 @@ const RESTART_US: u64 = SECOND;
 /// How long a run goes on once all is delivered, in case something comes again.
 const LINGER_US: u64 = 90 * SECOND;
 
-/// How long after the last fault and deadline a record counts as stuck, handling time aside.
+/// How long after the last fault and deadline a record counts as stuck, handling and retries aside.
 const PATIENCE_US: u64 = 4 * 3600 * SECOND;
 
 /// More steps than this, with no record produced or delivered, mean that the product spins.
@@ -81,7 +81,8 @@ pub fn run<R: Rig>(world: &mut World, rig: R, mut incidents: Vec<Incident>) {
 impl<R: Rig> Run<'_, R> {
     fn go(&mut self) {
         let settings = &self.world.settings;
-        let work_us = settings.handler_us.saturating_mul(4 * settings.records());
+        let handling_us = settings.handler_us.saturating_mul(4 * settings.records());
+        let work_us = handling_us.saturating_add(self.rig.retry_waits_us(settings));
         let waits_us = settings.duration_us + 4 * settings.delay_us + settings.max_poll_interval_us;
         let gives_up_us = (self.calm_us + waits_us + PATIENCE_US).saturating_add(work_us);
         let (mut progress, mut idle_steps) = ((0, 0), 0);
@@ -112,6 +113,7 @@ impl<R: Rig> Run<'_, R> {
             self.strike(incident);
         }
         self.rig.feed(self.world);
+        self.world.kafka.begin_round();
         for index in 0..self.nodes.len() {
             self.step_node(index);
         }

@@ -2,19 +2,21 @@
 
 use std::time::Duration;
 
-use anyhow::ensure;
+use anyhow::{anyhow, ensure};
+use bytesize::ByteSize;
 use clap::{Args, ValueEnum, value_parser};
 use tourbillon::Limits;
-use tourbillon_kafka::machines::consumer::{RouteRules, Rules};
+use tourbillon_kafka::machines::consumer::{self, RouteRules, Rules};
 use tourbillon_kafka::wire;
 
 use crate::report::Span;
-use crate::world::{MS, SECOND};
+use crate::world::{MS, SECOND, micros};
 
 const GROUP: &str = "group";
 
 /// A run keeps a few hundred bytes for each record.
 const MOST_RECORDS: u64 = 10_000_000;
+const LARGEST: ByteSize = ByteSize::gib(64);
 const LONGEST_US: u64 = 3650 * 86_400 * SECOND;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
@@ -91,15 +93,15 @@ pub struct Flags {
     /// The longest that a consumer's shutdown takes
     #[arg(long, value_parser = positive_us)]
     shutdown_timeout: Option<u64>,
-    /// A consumer's memory for records that are fetched ahead
-    #[arg(long, value_parser = value_parser!(u32).range(1..))]
-    look_ahead_bytes: Option<u32>,
+    /// A consumer's memory for records that are fetched ahead, such as 64MiB
+    #[arg(long, value_parser = size_bytes)]
+    look_ahead_bytes: Option<usize>,
     /// The longest that a wait blocks before it looks at the world again
     #[arg(long, value_parser = positive_us)]
     pub max_wait: Option<u64>,
-    /// How much the broker gathers before it answers a fetch
-    #[arg(long, value_parser = value_parser!(u32).range(1..))]
-    fetch_min_bytes: Option<u32>,
+    /// How much the broker gathers before it answers a fetch, such as 1000 or 16KiB
+    #[arg(long, value_parser = size_bytes)]
+    fetch_min_bytes: Option<usize>,
     /// The mean time that a packet takes, one way
     #[arg(long, value_parser = span_us)]
     network_delay: Option<u64>,
@@ -124,14 +126,14 @@ impl Settings {
             delay_us: 10 * SECOND,
             handler_us: 100,
             protocol: Protocol::Cooperative,
-            session_timeout_us: 45 * SECOND,
-            heartbeat_us: 3 * SECOND,
-            max_poll_interval_us: defaults.max_poll_interval.as_micros() as u64,
+            session_timeout_us: micros(consumer::LONGEST_SESSION),
+            heartbeat_us: micros(consumer::LONGEST_HEARTBEAT),
+            max_poll_interval_us: micros(defaults.max_poll_interval),
             max_poll_records: defaults.max_poll_records,
-            commit_interval_us: defaults.commit_interval.as_micros() as u64,
-            shutdown_timeout_us: defaults.shutdown_timeout.as_micros() as u64,
+            commit_interval_us: micros(defaults.commit_interval),
+            shutdown_timeout_us: micros(defaults.shutdown_timeout),
             look_ahead_bytes: defaults.look_ahead_bytes,
-            max_wait_us: SECOND,
+            max_wait_us: micros(consumer::DEFAULT_MAX_WAIT),
             fetch_min_bytes: 1,
             fetch_max_bytes: 64 << 10,
             network_us: 130,
@@ -171,10 +173,8 @@ impl Settings {
 
     /// `fetch.wait.max.ms`, as the consumer sets it.
     pub fn fetch_wait_us(&self) -> u64 {
-        match self.fetch_min_bytes {
-            1 => self.max_wait_us.min(50 * MS),
-            _ => self.max_wait_us,
-        }
+        let max_wait = Duration::from_micros(self.max_wait_us);
+        micros(consumer::fetch_wait(max_wait, self.fetch_min_bytes))
     }
 }
 
@@ -187,7 +187,6 @@ impl Flags {
         let session_timeout_us =
             (self.session_timeout).unwrap_or(base.session_timeout_us.min(max_poll_interval_us));
         let heartbeat_us = base.heartbeat_us.min(session_timeout_us / 3);
-        let size = |flag: Option<u32>, base| flag.map_or(base, |size| size as usize);
         let settings = Settings {
             members: self.members.map_or(base.members, usize::from),
             partitions: self.partitions.unwrap_or(base.partitions),
@@ -200,11 +199,12 @@ impl Flags {
             heartbeat_us: self.heartbeat_interval.unwrap_or(heartbeat_us),
             max_poll_interval_us,
             max_wait_us: self.max_wait.unwrap_or(base.max_wait_us),
-            max_poll_records: size(self.max_poll_records, base.max_poll_records),
+            max_poll_records: (self.max_poll_records)
+                .map_or(base.max_poll_records, |most| most as usize),
             commit_interval_us: self.commit_interval.unwrap_or(base.commit_interval_us),
             shutdown_timeout_us: self.shutdown_timeout.unwrap_or(base.shutdown_timeout_us),
-            look_ahead_bytes: size(self.look_ahead_bytes, base.look_ahead_bytes),
-            fetch_min_bytes: size(self.fetch_min_bytes, base.fetch_min_bytes),
+            look_ahead_bytes: self.look_ahead_bytes.unwrap_or(base.look_ahead_bytes),
+            fetch_min_bytes: self.fetch_min_bytes.unwrap_or(base.fetch_min_bytes),
             network_us: self.network_delay.unwrap_or(base.network_us),
             wake_up_us: self.wake_up_delay.unwrap_or(base.wake_up_us),
             clock_skew_us: self.clock_skew.unwrap_or(base.clock_skew_us),
@@ -256,6 +256,16 @@ fn positive_us(text: &str) -> anyhow::Result<u64> {
     let span_us = span_us(text)?;
     ensure!(span_us >= MS, "it must be 1ms at least");
     Ok(span_us)
+}
+
+fn size_bytes(text: &str) -> anyhow::Result<usize> {
+    let size = text.trim().parse::<ByteSize>();
+    let size = size.map_err(|_| anyhow!("it must be a size such as 4096, 500kB or 64MiB"))?;
+    ensure!(
+        (ByteSize(1)..=LARGEST).contains(&size),
+        "it must be from 1 B to {LARGEST}"
+    );
+    Ok(size.as_u64().try_into()?)
 }
 
 /// The inputs in words, a line at a time, so that a run shows only those that affect it.

@@ -68,6 +68,15 @@ fn a_run_prints_and_saves_its_timeline_counts_lag_and_verdicts() {
 }
 
 #[test]
+fn sizes_are_read_with_or_without_a_unit() {
+    for (size, bytes) in [("4096", 4096), ("64MiB", 64 << 20), ("1.5kb", 1500)] {
+        let arguments = format!("rebalance --rate 1 --look-ahead-bytes {size}");
+        let printed = text(run(&arguments).stdout);
+        assert!(printed.contains(&format!("look-ahead {bytes} B")), "{size}");
+    }
+}
+
+#[test]
 fn flags_that_cannot_work_are_refused_with_the_reason() {
     for (arguments, reason) in [
         ("rebalance --members 0", "--members"),
@@ -76,6 +85,9 @@ fn flags_that_cannot_work_are_refused_with_the_reason() {
         ("rebalance --rate 1000000 --duration 1h", "lower --rate"),
         ("rebalance --heartbeat-interval 1m", "between heartbeats"),
         ("rebalance --max-wait 1h", "5m at most"),
+        ("rebalance --look-ahead-bytes 64XB", "such as 4096"),
+        ("rebalance --look-ahead-bytes 1TiB", "from 1 B"),
+        ("rebalance --fetch-min-bytes 0", "from 1 B"),
         ("rebalance --seeds 2", "for `swarm`"),
         ("relay --protocol eager", "cooperative"),
         ("shutdown --rate 1 --json .", "cannot write"),

@@ -43,6 +43,12 @@ fn a_shutdown_causes_repeats_only_with_the_broker_down() {
 }
 
 #[test]
+fn retries_that_hold_a_partition_up_for_hours_do_not_count_as_stuck() {
+    let report = passing("shutdown --rate 130000 --duration 1s --partitions 1 --handler-time 0s");
+    assert!(lag_ns(&report.runs[2], 0, 1.0) > 4 * 3_600_000 * MS);
+}
+
+#[test]
 fn a_slow_handler_causes_repeats_only_if_it_outlasts_a_rebalance() {
     let report = passing("slow-handler");
     assert_eq!(repeats(&report), [false, true]);

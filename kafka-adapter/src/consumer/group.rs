@@ -11,9 +11,17 @@ const LONGEST_IDLE_FETCH: Duration = Duration::from_millis(50);
 
 const FETCH_MAX_BYTES: usize = 8 << 20;
 
-/// The range of the default session timeout. A stock broker refuses a shorter one.
+/// The least that the session timeout is by default. A stock broker refuses a shorter one.
 const SHORTEST_SESSION: Duration = Duration::from_secs(6);
-const LONGEST_SESSION: Duration = Duration::from_secs(45);
+
+/// The most that the session timeout is by default.
+pub const LONGEST_SESSION: Duration = Duration::from_secs(45);
+
+/// The most that the heartbeat interval is by default.
+pub const LONGEST_HEARTBEAT: Duration = Duration::from_secs(3);
+
+/// Max-wait, unless it is set.
+pub const DEFAULT_MAX_WAIT: Duration = Duration::from_secs(1);
 
 /// Properties that have a method, which checks them against the others.
 const TYPED: [(&str, &str); 5] = [
@@ -49,7 +57,7 @@ impl Default for Group {
     fn default() -> Self {
         Self {
             protocol: GroupProtocol::default(),
-            max_wait: Duration::from_secs(1),
+            max_wait: DEFAULT_MAX_WAIT,
             fetch_min_bytes: 1,
             heartbeat_interval: None,
             session_timeout: None,
@@ -95,8 +103,7 @@ impl Group {
         };
         let session = (self.session_timeout)
             .unwrap_or(max_poll_interval.clamp(SHORTEST_SESSION, LONGEST_SESSION));
-        let heartbeat =
-            (self.heartbeat_interval).unwrap_or((session / 3).min(Duration::from_secs(3)));
+        let heartbeat = (self.heartbeat_interval).unwrap_or((session / 3).min(LONGEST_HEARTBEAT));
         check_range("session_timeout", session, Duration::from_secs(3600))?;
         check_range("heartbeat_interval", heartbeat, Duration::from_secs(3600))?;
         if self.session_timeout > Some(max_poll_interval) {
@@ -137,10 +144,7 @@ impl Group {
                 format!("it must be from 1 to fetch.max.bytes, which is {fetch_max_bytes}");
             return Err(Error::setting("fetch_min_bytes", reason));
         }
-        let fetch_wait = match self.fetch_min_bytes {
-            1 => self.max_wait.min(LONGEST_IDLE_FETCH),
-            _ => self.max_wait,
-        };
+        let fetch_wait = fetch_wait(self.max_wait, self.fetch_min_bytes);
         // librdkafka refuses a fetch limit below the limit for producing, which means nothing to
         // a consumer. A broker returns a larger record regardless.
         Ok(settings
@@ -154,6 +158,14 @@ impl Group {
             .default("fetch.queue.backoff.ms", 1)
             // How soon a new topic or partition is noticed.
             .default("topic.metadata.refresh.interval.ms", 30_000))
+    }
+}
+
+/// The consumer's `fetch.wait.max.ms`.
+pub fn fetch_wait(max_wait: Duration, fetch_min_bytes: usize) -> Duration {
+    match fetch_min_bytes {
+        1 => max_wait.min(LONGEST_IDLE_FETCH),
+        _ => max_wait,
     }
 }
 

@@ -16,6 +16,9 @@ use crate::{Connection, Error, Result};
 /// librdkafka's default for `message.max.bytes`.
 const MAX_MESSAGE_BYTES: usize = 1_000_000;
 
+/// How long a producer that closes waits for the broker's answers, unless that is set.
+pub const DEFAULT_CLOSE_TIMEOUT: Duration = Duration::from_secs(5);
+
 /// The options of a [`Producer`].
 #[must_use]
 pub struct ProducerBuilder {
@@ -32,7 +35,7 @@ impl ProducerBuilder {
             connection: connection.clone(),
             max_rate: None,
             max_in_flight_bytes: OutboxLimits::default().max_in_flight_bytes,
-            close_timeout: Duration::from_secs(5),
+            close_timeout: DEFAULT_CLOSE_TIMEOUT,
             on_refused: Box::new(|_| {}),
         }
     }

@@ -1,6 +1,6 @@
 //! A producer that writes to a local log first.
 
-mod builder;
+pub(crate) mod builder;
 mod client;
 mod driver;
 pub(crate) mod envelope;

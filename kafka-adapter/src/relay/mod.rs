@@ -23,6 +23,7 @@ mod format;
 pub(crate) mod machine;
 mod pending;
 mod status;
+pub(crate) mod timeouts;
 
 pub use config::{Config, CreateTopic, Guarantee, OnDelivery};
 pub use driver::{Handle, Relay};

@@ -13,6 +13,7 @@ impl Check for Bounds {
         matches!(fact, Fact::Buffered { .. })
     }
 
+    #[inline(always)]
     fn observe(&mut self, fact: Fact<'_>, _: &Ledger) -> Result<(), String> {
         match fact {
             Fact::Buffered { what, size, bound } if size > bound => {

@@ -17,6 +17,7 @@ impl Check for Cancelled {
                 .any(|entry| entry.fate() == Fate::Cancelled)
     }
 
+    #[inline(always)]
     fn observe(&mut self, fact: Fact<'_>, ledger: &Ledger) -> Result<(), String> {
         let is_cancelled = |number: Number| ledger.entries[number].fate() == Fate::Cancelled;
         match fact {

@@ -16,6 +16,7 @@ impl Check for Duplicates {
         "duplicates only where allowed"
     }
 
+    #[inline(always)]
     fn observe(&mut self, fact: Fact<'_>, ledger: &Ledger) -> Result<(), String> {
         let Fact::Delivered(number) = fact else {
             return Ok(());

@@ -11,6 +11,7 @@ impl Check for Early {
         NAME
     }
 
+    #[inline(always)]
     fn observe(&mut self, fact: Fact<'_>, ledger: &Ledger) -> Result<(), String> {
         let Fact::HandedOver {
             number,

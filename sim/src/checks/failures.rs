@@ -9,6 +9,7 @@ impl Check for Failures {
         "no panic or unexplained error"
     }
 
+    #[inline(always)]
     fn observe(&mut self, fact: Fact<'_>, _: &Ledger) -> Result<(), String> {
         match fact {
             Fact::Failed(what) => Err(what.to_owned()),

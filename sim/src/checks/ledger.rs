@@ -1,11 +1,14 @@
 //! What is known of every record, from outside the product.
 
+use std::num::NonZeroU32;
+
 /// Records are numbered from zero, and carry their number in their value.
 pub type Number = usize;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Fate {
     /// It may come or not: it is unconfirmed, has expired, or was cancelled too late.
+    #[default]
     Unsure,
     Owed,
     Cancelled,
@@ -18,27 +21,49 @@ pub struct Place {
     pub rank: (u64, u64),
 }
 
-#[derive(Clone, Debug)]
+/// One cache line, since a long run spends much of its time fetching these. Hence the packed
+/// place and lag.
+#[derive(Clone, Debug, Default)]
+#[repr(align(64))]
 pub struct Entry {
     /// Its place in [`Ledger::kinds`].
     pub kind: usize,
     /// Its deadline, or when it was produced if it has none.
     pub due_us: u64,
     pub has_deadline: bool,
-    pub place: Option<Place>,
     /// Whether it is on a consumer's disk or in the relay's state, so that its offset may be committed.
     pub is_parked: bool,
     /// How many repeats the documented faults allow.
     pub excuses: u32,
-    /// Until its first hand-over.
-    pub lag_us: Option<u64>,
     /// When it first came, or zero.
     pub delivered_at_us: u64,
     fate: Fate,
     deliveries: u32,
+    /// Counted from one.
+    line: Option<NonZeroU32>,
+    rank: (u64, u64),
+    has_lag: bool,
+    lag_us: u64,
 }
 
+const _: () = assert!(size_of::<Entry>() == 64);
+
 impl Entry {
+    pub fn place(&self) -> Option<Place> {
+        let (line, rank) = (self.line?.get() as usize - 1, self.rank);
+        Some(Place { line, rank })
+    }
+
+    pub fn set_place(&mut self, place: Option<Place>) {
+        self.line = place.and_then(|place| NonZeroU32::new(place.line as u32 + 1));
+        self.rank = place.map_or((0, 0), |place| place.rank);
+    }
+
+    /// Until its first hand-over.
+    pub fn lag_us(&self) -> Option<u64> {
+        self.has_lag.then_some(self.lag_us)
+    }
+
     pub fn fate(&self) -> Fate {
         self.fate
     }
@@ -77,13 +102,7 @@ impl Ledger {
             kind,
             due_us,
             has_deadline,
-            place: None,
-            is_parked: false,
-            excuses: 0,
-            lag_us: None,
-            delivered_at_us: 0,
-            fate: Fate::Unsure,
-            deliveries: 0,
+            ..Entry::default()
         });
         self.entries.len() - 1
     }
@@ -101,9 +120,9 @@ impl Ledger {
     /// Only the first call for a record counts.
     pub fn measure_lag(&mut self, number: Number, clock_us: u64) {
         let entry = &mut self.entries[number];
-        entry
-            .lag_us
-            .get_or_insert(clock_us.saturating_sub(entry.due_us));
+        if !std::mem::replace(&mut entry.has_lag, true) {
+            entry.lag_us = clock_us.saturating_sub(entry.due_us);
+        }
     }
 
     /// How many records are owed and not delivered.
@@ -112,7 +131,9 @@ impl Ledger {
     }
 
     pub fn outstanding_numbers(&self) -> impl Iterator<Item = Number> {
-        (0..self.entries.len()).filter(|&number| self.entries[number].is_outstanding())
+        (0..self.entries.len())
+            .filter(|&number| self.entries[number].is_outstanding())
+            .take(self.outstanding)
     }
 
     pub(super) fn count_delivery(&mut self, number: Number, now_us: u64) {

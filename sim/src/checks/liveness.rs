@@ -9,6 +9,7 @@ impl Check for Liveness {
         "all is delivered once faults stop"
     }
 
+    #[inline(always)]
     fn observe(&mut self, fact: Fact<'_>, ledger: &Ledger) -> Result<(), String> {
         let Fact::Ended(held) = fact else {
             return Ok(());

@@ -9,6 +9,7 @@ impl Check for Lost {
         "nothing confirmed is lost"
     }
 
+    #[inline(always)]
     fn observe(&mut self, fact: Fact<'_>, ledger: &Ledger) -> Result<(), String> {
         let held = match fact {
             Fact::Recovered(held) | Fact::Ended(held) => held,

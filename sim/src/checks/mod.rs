@@ -90,7 +90,8 @@ struct Checks {
 }
 
 impl Checks {
-    /// Inlined, so that a fact costs nothing in the checks that ignore it.
+    /// All from `World::observe` to each check is inlined, so that a fact costs nothing in the
+    /// checks that ignore it.
     #[inline(always)]
     fn each(&mut self, mut visit: impl FnMut(&mut dyn Check)) {
         visit(&mut early::Early);
@@ -117,6 +118,7 @@ impl Audit {
         }
     }
 
+    #[inline(always)]
     pub fn observe(&mut self, now_us: u64, fact: Fact<'_>) {
         let mut index = 0;
         self.checks.each(
@@ -131,7 +133,7 @@ impl Audit {
             },
         );
         match fact {
-            Fact::Placed(number, place) => self.ledger.entries[number].place = Some(place),
+            Fact::Placed(number, place) => self.ledger.entries[number].set_place(Some(place)),
             Fact::Delivered(number) => self.ledger.count_delivery(number, now_us),
             _ => {}
         }
@@ -143,6 +145,7 @@ impl Audit {
 }
 
 impl crate::world::World {
+    #[inline(always)]
     pub fn observe(&mut self, fact: Fact<'_>) {
         self.audit.observe(self.time.now_us(), fact);
     }

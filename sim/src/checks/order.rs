@@ -1,7 +1,8 @@
 //! No record is first delivered while one ahead of it in its line is still owed.
 
-use std::cmp::Reverse;
-use std::collections::{BTreeMap, BinaryHeap, VecDeque};
+use std::collections::{BTreeSet, VecDeque};
+
+use foldhash::HashMap;
 
 use super::{Check, Fact, Ledger, Number, Place};
 
@@ -11,13 +12,13 @@ type Ranked = ((u64, u64), Number);
 #[derive(Default)]
 struct Line {
     in_order: VecDeque<Ranked>,
-    others: BinaryHeap<Reverse<Ranked>>,
+    others: BTreeSet<Ranked>,
 }
 
 #[derive(Default)]
 pub struct Order {
     /// Records that have left a line are dropped when they reach its front.
-    lines: BTreeMap<usize, Line>,
+    lines: HashMap<usize, Line>,
 }
 
 impl Check for Order {
@@ -29,6 +30,7 @@ impl Check for Order {
         matches!(fact, Fact::Placed(..))
     }
 
+    #[inline(always)]
     fn observe(&mut self, fact: Fact<'_>, ledger: &Ledger) -> Result<(), String> {
         match fact {
             Fact::Placed(number, Place { line, rank }) => {
@@ -36,7 +38,7 @@ impl Check for Order {
                 Ok(())
             }
             Fact::Delivered(number) if ledger.entries[number].deliveries() == 0 => {
-                let place = ledger.entries[number].place;
+                let place = ledger.entries[number].place();
                 match place.and_then(|place| self.ahead_of(place, ledger)) {
                     Some(ahead) => Err(format!("record {number} overtook record {ahead}")),
                     None => Ok(()),
@@ -51,7 +53,7 @@ impl Order {
     fn ahead_of(&mut self, place: Place, ledger: &Ledger) -> Option<Number> {
         let has_left = |&(rank, number): &Ranked| {
             let entry = &ledger.entries[number];
-            !entry.is_outstanding() || entry.place != Some(Place { rank, ..place })
+            !entry.is_outstanding() || entry.place() != Some(Place { rank, ..place })
         };
         let (rank, number) = self.lines.get_mut(&place.line)?.first(has_left)?;
         (rank < place.rank).then_some(number)
@@ -61,7 +63,7 @@ impl Order {
 impl Line {
     fn push(&mut self, record: Ranked) {
         match self.in_order.back() {
-            Some(&last) if record < last => self.others.push(Reverse(record)),
+            Some(&last) if record < last => drop(self.others.insert(record)),
             _ => self.in_order.push_back(record),
         }
     }
@@ -72,15 +74,10 @@ impl Line {
             .pop_front_if(|first| has_left(first))
             .is_some()
         {}
-        while self.others.peek().is_some_and(|first| has_left(&first.0)) {
-            self.others.pop();
+        while self.others.first().is_some_and(&has_left) {
+            self.others.pop_first();
         }
-        let other = self.others.peek().map(|first| first.0);
-        self.in_order
-            .front()
-            .copied()
-            .into_iter()
-            .chain(other)
-            .min()
+        let firsts = self.in_order.front().into_iter().chain(self.others.first());
+        firsts.min().copied()
     }
 }

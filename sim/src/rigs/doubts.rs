@@ -98,7 +98,7 @@ fn surviving_state(
 fn adopt((number, deadline_us): (Number, Option<u64>), ledger: &mut Ledger) {
     ledger.set_fate(number, deadline_us.map_or(Fate::Cancelled, |_| Fate::Owed));
     let entry = &mut ledger.entries[number];
-    entry.place = None;
+    entry.set_place(None);
     if let Some(deadline_us) = deadline_us.filter(|_| entry.has_deadline) {
         entry.due_us = deadline_us;
     }

@@ -42,6 +42,11 @@ pub trait Rig {
     /// Whether the whole workload has been produced.
     fn is_fed(&self) -> bool;
 
+    /// The longest that the workload's retries can hold records up, all together.
+    fn retry_waits_us(&self, _: &Settings) -> u64 {
+        0
+    }
+
     fn start(&mut self, world: &mut World, host: &Host) -> Result<Self::Process>;
 
     /// Does what is due. Breaks once a shutdown is complete.

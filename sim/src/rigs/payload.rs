@@ -12,15 +12,23 @@ pub fn payload(number: Number, padding_bytes: usize) -> Vec<u8> {
     payload
 }
 
+/// Makes the payload within these bytes that of another record.
+pub fn renumber(bytes: &mut [u8], number: Number) {
+    let start = after_mark(bytes).expect("they hold a payload");
+    bytes[start..][..4].copy_from_slice(&(number as u32).to_le_bytes());
+}
+
 pub fn number_in(bytes: &[u8]) -> Option<Number> {
-    let start = bytes
-        .windows(MARK.len())
-        .position(|window| window == MARK)?;
-    let number = bytes[start + MARK.len()..].first_chunk()?;
+    let number = bytes[after_mark(bytes)?..].first_chunk()?;
     Some(u32::from_le_bytes(*number) as Number)
 }
 
 /// For bytes that the product hands back, which are always those that it was given.
 pub fn number_of(bytes: &[u8]) -> Number {
     number_in(bytes).expect("the product handed over bytes that nobody produced")
+}
+
+fn after_mark(bytes: &[u8]) -> Option<usize> {
+    let mut windows = bytes.windows(MARK.len());
+    Some(windows.position(|window| window == MARK)? + MARK.len())
 }

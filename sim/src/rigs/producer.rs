@@ -4,7 +4,9 @@ use std::collections::BTreeMap;
 use std::ops::ControlFlow;
 
 use tourbillon::{Batch, Limits};
-use tourbillon_kafka::machines::{Channel, Envelope, Outbox, OutboxLimits, When};
+use tourbillon_kafka::machines::{
+    Channel, DEFAULT_CLOSE_TIMEOUT, Envelope, Outbox, OutboxLimits, When,
+};
 use tourbillon_kafka::{Message, Result};
 
 use super::Rig;
@@ -16,14 +18,11 @@ use crate::checks::{Fact, Fate, Number, Place};
 use crate::settings::Settings;
 use crate::world::client::Sender;
 use crate::world::kafka::{Partition, Role};
-use crate::world::{Host, SECOND, Sleep, World};
+use crate::world::{Host, Sleep, World, micros};
 
 /// The topic of the records that go at once, and that of the timed ones.
 const TOPICS: [&str; 2] = ["sent-now", "sent-later"];
 const MAX_MESSAGE_BYTES: usize = 4000;
-
-/// How long a shutdown waits for the broker's answers.
-const CLOSE_US: u64 = 5 * SECOND;
 
 pub struct ProducerRig {
     pace: Pace,
@@ -41,11 +40,39 @@ pub struct Application {
     stream: Sender,
     alone: Sender,
     driver: Sleep,
-    /// By ticket: the record, its topic and its size.
-    in_flight: BTreeMap<usize, (Number, usize, usize)>,
+    /// By topic.
+    in_flight: [InFlight; TOPICS.len()],
     /// Confirmed by the broker, and not yet removed from the log.
     unsettled: Vec<Number>,
     fatal_errors: u32,
+}
+
+/// One topic's records that the broker has yet to answer.
+#[derive(Default)]
+struct InFlight {
+    /// By ticket: the record and its size.
+    records: BTreeMap<usize, (Number, usize)>,
+    bytes: usize,
+}
+
+impl InFlight {
+    fn insert(&mut self, ticket: usize, number: Number, bytes: usize) {
+        self.remove(ticket);
+        self.records.insert(ticket, (number, bytes));
+        self.bytes += bytes;
+    }
+
+    fn remove(&mut self, ticket: usize) -> Option<Number> {
+        let (number, bytes) = self.records.remove(&ticket)?;
+        self.bytes -= bytes;
+        Some(number)
+    }
+
+    /// One record may be larger than the limit.
+    fn limited_bytes(&self) -> usize {
+        let first = self.records.values().next();
+        self.bytes - first.map_or(0, |&(_, bytes)| bytes)
+    }
 }
 
 impl ProducerRig {
@@ -155,7 +182,7 @@ impl ProducerRig {
                 let topic = usize::from(envelope.topic == TOPICS[1]);
                 let index = envelope.partition.unwrap_or(0);
                 world.hand_over(number, clock_us);
-                app.in_flight.insert(ticket, (number, topic, bytes));
+                app.in_flight[topic].insert(ticket, number, bytes);
                 let sender = match Channel::of(ticket) {
                     Channel::Stream => &mut app.stream,
                     Channel::Alone => &mut app.alone,
@@ -171,15 +198,11 @@ impl ProducerRig {
         }
         self.doubts.unsynced_acks.append(&mut app.unsettled);
         while app.outbox.poll_refusal(queue)?.is_some() {}
-        for topic in 0..TOPICS.len() {
-            // One record may be larger than the limit.
-            let flight = app.in_flight.values().filter(|sent| sent.1 == topic);
-            let size = flight.skip(1).map(|sent| sent.2).sum();
-            let bound = self.outbox_limits.max_in_flight_bytes;
+        for flight in &app.in_flight {
             world.observe(Fact::Buffered {
                 what: "the bytes in flight",
-                size,
-                bound,
+                size: flight.limited_bytes(),
+                bound: self.outbox_limits.max_in_flight_bytes,
             });
         }
         let wake_us = app
@@ -199,11 +222,9 @@ impl Application {
             .poll(world, is_online)
             .or_else(|| self.stream.poll(world, is_online))
         {
-            let sent = self
-                .in_flight
-                .remove(&report.ticket)
-                .filter(|_| report.outcome.is_ok());
-            self.unsettled.extend(sent.map(|(number, ..)| number));
+            let sent = (self.in_flight.iter_mut()).find_map(|flight| flight.remove(report.ticket));
+            self.unsettled
+                .extend(sent.filter(|_| report.outcome.is_ok()));
             self.outbox
                 .handle_report(report.ticket, report.outcome.map(drop));
             self.driver.ring(world);
@@ -217,11 +238,10 @@ impl Application {
 
     fn give_up_on_answers(&mut self, world: &mut World) {
         (self.stream, self.alone) = (Sender::gapless(), Sender::default());
-        let unanswered = std::mem::take(&mut self.in_flight).into_values();
-        world
-            .audit
-            .ledger
-            .excuse(unanswered.map(|(number, ..)| number));
+        for flight in std::mem::take(&mut self.in_flight) {
+            let unanswered = flight.records.into_values().map(|(number, _)| number);
+            world.audit.ledger.excuse(unanswered);
+        }
     }
 }
 
@@ -249,7 +269,7 @@ impl Rig for ProducerRig {
             stream: Sender::gapless(),
             alone: Sender::default(),
             driver: Sleep::default(),
-            in_flight: BTreeMap::new(),
+            in_flight: Default::default(),
             unsettled: Vec::new(),
             fatal_errors: host.fatal_errors,
         })
@@ -270,8 +290,10 @@ impl Rig for ProducerRig {
             app.driver.ring(world);
         }
         app.collect_reports(world, host, is_online);
-        let is_closed = (host.stopping_since_us)
-            .is_some_and(|since_us| app.in_flight.is_empty() || world.reached(since_us + CLOSE_US));
+        let is_answered = app.in_flight.iter().all(|flight| flight.records.is_empty());
+        let is_closed = (host.stopping_since_us).is_some_and(|since_us| {
+            is_answered || world.reached(since_us + micros(DEFAULT_CLOSE_TIMEOUT))
+        });
         if is_closed || app.driver.is_over(world, host) {
             self.drive(app, world, host)?;
         }

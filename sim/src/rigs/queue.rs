@@ -165,13 +165,14 @@ impl QueueRig {
 impl Application {
     fn pick_extra(&self, world: &mut World, host: &Host) -> Extra {
         let from = world.random.usize(..world.audit.ledger.entries.len());
-        let other = self.waiting.range(from..).next().map(|(&other, _)| other);
-        match (world.random.u8(..10), other) {
-            (0, _) => Extra::Key(world.random.u8(..KEYS)),
-            (1, Some(other)) => Extra::Cancel(other),
-            (2, Some(other)) => Extra::Move(other, pick_deadline_us(world, host)),
-            _ => Extra::Nothing,
-        }
+        let other = || self.waiting.range(from..).next().map(|(&other, _)| other);
+        let extra = match world.random.u8(..10) {
+            0 => Some(Extra::Key(world.random.u8(..KEYS))),
+            1 => other().map(Extra::Cancel),
+            2 => other().map(|other| Extra::Move(other, pick_deadline_us(world, host))),
+            _ => None,
+        };
+        extra.unwrap_or(Extra::Nothing)
     }
 
     fn receive(&mut self, world: &mut World, host: &Host) -> Result<()> {

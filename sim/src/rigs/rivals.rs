@@ -57,7 +57,7 @@ impl RivalRig {
 impl PollLoop {
     fn poll(&mut self, approach: Approach, world: &mut World, host: &Host) {
         while let Some(part) = self.fetcher.pop() {
-            let records = part.records.iter();
+            let records = part.records.into_iter();
             self.polled.extend(
                 records.map(|r| (part.partition, r.offset, number_of(r.message.encoded()))),
             );

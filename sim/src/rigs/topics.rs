@@ -1,15 +1,14 @@
 //! Someone else's producer, which fills the topics that a consumer reads.
 
-use std::collections::BTreeMap;
-
+use foldhash::HashMap;
 use tourbillon_kafka::Message;
 use tourbillon_kafka::machines::consumer::RouteRules;
 
 use super::pace::Pace;
-use super::payload::payload;
+use super::payload::{payload, renumber};
 use crate::checks::{Fact, Fate, Number, Place};
 use crate::world::kafka::{Partition, Role};
-use crate::world::{MS, World};
+use crate::world::{MS, World, micros};
 
 const PADDING_BYTES: usize = 88;
 
@@ -18,7 +17,9 @@ const PADDING_BYTES: usize = 88;
 pub struct Topics {
     routes: Vec<(Pace, RouteRules)>,
     /// By offset.
-    numbers: BTreeMap<Partition, Vec<Number>>,
+    numbers: HashMap<Partition, Vec<Number>>,
+    /// An encoded message. Records differ only in their number.
+    template: Vec<u8>,
 }
 
 impl Topics {
@@ -32,7 +33,8 @@ impl Topics {
         let paced = |route: &RouteRules| (Pace::new(&world.settings), route.clone());
         Self {
             routes: routes.iter().map(paced).collect(),
-            numbers: BTreeMap::new(),
+            numbers: HashMap::default(),
+            template: Message::new(payload(0, PADDING_BYTES)).encoded().to_vec(),
         }
     }
 
@@ -48,7 +50,7 @@ impl Topics {
             while pace.is_due(world) {
                 let index = world.random.i32(0..world.settings.partitions);
                 let partition = Partition { topic, index };
-                let number = produce(world, partition, route);
+                let number = produce(world, partition, route, &mut self.template);
                 self.numbers.entry(partition).or_default().push(number);
             }
         }
@@ -61,14 +63,20 @@ impl Topics {
     }
 }
 
-fn produce(world: &mut World, partition: Partition, route: &RouteRules) -> Number {
+fn produce(
+    world: &mut World,
+    partition: Partition,
+    route: &RouteRules,
+    template: &mut [u8],
+) -> Number {
     let stamp_us = world.true_clock_us() / MS * MS;
-    let due_us = stamp_us + route.delay.as_micros() as u64;
+    let due_us = stamp_us + micros(route.delay);
     let number = world
         .audit
         .ledger
         .add(partition.topic, due_us, !route.delay.is_zero());
-    let message = Message::new(payload(number, PADDING_BYTES));
+    renumber(template, number);
+    let message = Message::decode(&*template).expect("it is still a message");
     let written = world.kafka.append(partition, message, stamp_us, None);
     let offset = written.expect("only a transaction can be refused");
     world.audit.ledger.set_fate(number, Fate::Owed);

@@ -15,7 +15,7 @@ use fastrand::Rng;
 
 pub use clock::{Clock, EPOCH_US, Sleep};
 pub use disk::{Disk, Flip};
-pub use time::{MS, NEVER, SECOND, Time, next_beat};
+pub use time::{MS, NEVER, SECOND, Time, micros, next_beat};
 
 use crate::checks::Audit;
 use crate::settings::Settings;

@@ -1,5 +1,7 @@
 //! True time, in microseconds since the run began.
 
+use std::time::Duration;
+
 pub const MS: u64 = 1_000;
 pub const SECOND: u64 = 1_000_000;
 pub const NEVER: u64 = u64::MAX;
@@ -33,6 +35,10 @@ impl Time {
     pub fn advance(&mut self) {
         self.now_us = std::mem::replace(&mut self.next_us, NEVER);
     }
+}
+
+pub const fn micros(span: Duration) -> u64 {
+    span.as_micros() as u64
 }
 
 /// The first beat, from `now_us` on, of something that has repeated since `since_us`.

@@ -83,10 +83,22 @@ impl Backlog {
         if position >= self.end {
             return None;
         }
-        let chunk = match skip {
-            0 => 0,
-            _ => self.chunks.partition_point(|chunk| chunk.first <= position) - 1,
+        // Gallops from the front, where it usually is. The chunks further back are cold.
+        let is_reached = |chunk| {
+            self.chunks
+                .get(chunk)
+                .is_some_and(|it: &Arc<Chunk>| it.first <= position)
         };
+        let (mut chunk, mut stride) = (0, 1);
+        while skip > 0 && is_reached(chunk + stride) {
+            (chunk, stride) = (chunk + stride, stride * 2);
+        }
+        while stride > 1 {
+            stride /= 2;
+            if is_reached(chunk + stride) {
+                chunk += stride;
+            }
+        }
         Some((chunk, (position - self.chunks[chunk].first) as usize))
     }
 }

@@ -9,7 +9,7 @@ use crate::consumer::{Event, Progress, TopicPartition};
 const RECOMMIT_AFTER_US: u64 = 100_000;
 
 /// A commit that has failed for this long is not worth holding up the group for.
-const LONGEST_COMMIT_US: u64 = 10_000_000;
+pub const LONGEST_COMMIT_US: u64 = 10_000_000;
 
 pub(super) struct Departure {
     lanes: Vec<LaneId>,

@@ -26,7 +26,7 @@ impl Machine {
             self.lane(id).state = State::Idle;
             self.schedule(id, now);
         }
-        if self.commits.holds_handouts(now) {
+        if !self.shares.has_ready() || self.commits.holds_handouts(now) {
             return None;
         }
         let mut handout = Handout::new(shape, now.steady_us, self.recall.clone());

@@ -61,8 +61,10 @@ use std::num::NonZeroU32;
 
 use tourbillon::Wheel;
 
+pub use super::group::{DEFAULT_MAX_WAIT, LONGEST_HEARTBEAT, LONGEST_SESSION, fetch_wait};
 pub use super::record::Fetch;
 pub use action::{Action, Leftovers, Now, Partition, Reading, StoreError, Ticket, Watermarks};
+pub use departure::LONGEST_COMMIT_US;
 pub use handout::{Handout, Shape};
 pub use parking::Chore;
 pub use rules::{RouteRules, Rules};

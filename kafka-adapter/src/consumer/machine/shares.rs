@@ -94,6 +94,11 @@ impl Shares {
         }
     }
 
+    /// Whether any lane's first record is due.
+    pub fn has_ready(&self) -> bool {
+        self.routes.iter().any(|share| !share.ready.is_empty())
+    }
+
     /// Picks the route to serve, out of those that have a handler free if one is needed.
     pub fn next_turn(&mut self, needs_handler: bool, now: Now) -> Option<Turn> {
         for share in &mut self.routes {

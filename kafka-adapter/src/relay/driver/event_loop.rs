@@ -21,6 +21,7 @@ use super::writer::{Outlet, Writer};
 use super::{Handle, Relay};
 use crate::client::raw_headers;
 use crate::relay::machine::{Action, Ending, Input, Machine, Outcome, Round, Rules, Source};
+use crate::relay::timeouts::{SETTLE_BEFORE_REVOKE, SETTLE_BEFORE_STOP};
 use crate::relay::{Guarantee, OnDelivery};
 use crate::{Error, Message, Result, message};
 
@@ -35,7 +36,7 @@ const TICK: Duration = Duration::from_secs(1);
 
 /// From the start of a stop: until when rounds are awaited, the group is left, and all is closed.
 const STOP: [Duration; 3] = [
-    Duration::from_millis(2500),
+    SETTLE_BEFORE_STOP,
     Duration::from_millis(3500),
     Duration::from_millis(4200),
 ];
@@ -210,7 +211,7 @@ impl EventLoop {
                 Change::Readmitted => self.start_afresh(self.machine.assigned()),
                 Change::Revoked(partitions) => {
                     if matches!(self.writer, Writer::Plain(_)) {
-                        self.settle(Instant::now() + Duration::from_millis(500))?;
+                        self.settle(Instant::now() + SETTLE_BEFORE_REVOKE)?;
                     }
                     for partition in partitions {
                         self.machine.handle_revoked(partition);

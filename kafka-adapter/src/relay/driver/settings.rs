@@ -2,15 +2,12 @@
 
 use crate::client::Settings;
 use crate::relay::machine::Rules;
+use crate::relay::timeouts::TRANSACTION_TIMEOUT;
 use crate::relay::{Config, Guarantee};
 use crate::{Connection, Result};
 
 /// The largest state or error record: an input record of 16 MiB, and room to spare.
 pub(super) const MAX_RECORD_BYTES: usize = 17 << 20;
-
-/// A dead instance's open transaction holds up its successor, and the readers of its destinations.
-/// Brokers look for expired ones every 10 s, so this keeps a failover within 15 s.
-const TRANSACTION_TIMEOUT_MS: u32 = 5_000;
 
 #[derive(Clone, Debug)]
 pub(super) struct Clients {
@@ -115,7 +112,8 @@ fn writer_settings(connection: &Connection, guarantee: Guarantee) -> Result<Sett
     let settings = shared_settings(connection)?;
     let given = |name| settings.get(name).and_then(|value| value.parse().ok());
     let max_bytes = given("message.max.bytes").unwrap_or(0);
-    let transaction_ms = given("transaction.timeout.ms").unwrap_or(TRANSACTION_TIMEOUT_MS as usize);
+    let transaction_ms =
+        given("transaction.timeout.ms").unwrap_or(TRANSACTION_TIMEOUT.as_millis() as usize);
     let settings = settings
         .require(
             "enable.idempotence",

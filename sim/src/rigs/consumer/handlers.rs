@@ -2,12 +2,16 @@
 
 use std::collections::BTreeMap;
 
+use tourbillon::RetryPolicy;
 use tourbillon_kafka::consumer::{HandlerError, HandlerResult, Record};
 use tourbillon_kafka::machines::consumer::{Handout, Shape};
 
 use crate::checks::{Fact, Number};
 use crate::rigs::payload::number_of;
-use crate::world::{Host, World};
+use crate::world::{Host, World, micros};
+
+/// How often a record fails at most before it succeeds.
+const MOST_FAILURES: usize = 4;
 
 #[derive(Clone, Copy)]
 pub struct Handling {
@@ -21,6 +25,15 @@ pub struct Handling {
     pub hangs: Option<(u32, u64)>,
     /// How long the revocation and shutdown hooks take.
     pub hook_us: u64,
+}
+
+impl Handling {
+    /// The longest that the failing ones among so many records wait for retries, one after another.
+    pub fn retry_waits_us(&self, records: u64, retry: &RetryPolicy) -> u64 {
+        let failing = (self.fails_one_in).map_or(0, |one_in| records.div_ceil(one_in as u64));
+        let waits = (1..=MOST_FAILURES as u32).filter_map(|failure| retry.delay(failure, u64::MAX));
+        failing * micros(waits.sum())
+    }
 }
 
 impl Default for Handling {
@@ -70,7 +83,7 @@ impl Handler {
         }
         if is_picked(self.handling.fails_one_in) {
             let failures = self.failures.entry(number).or_default();
-            if *failures <= number % 4 {
+            if *failures <= number % MOST_FAILURES {
                 *failures += 1;
                 return Err("not yet".into());
             }

@@ -6,7 +6,8 @@ use std::ops::ControlFlow;
 use tourbillon_kafka::Result;
 use tourbillon_kafka::machines::consumer as machine;
 use tourbillon_kafka::machines::consumer::{
-    Action, Fetch, Handout, Machine, Rules, Shape, StoreError, Ticket, Watermarks,
+    Action, Fetch, Handout, LONGEST_COMMIT_US, Machine, Rules, Shape, StoreError, Ticket,
+    Watermarks,
 };
 
 use super::handlers::{Work, number};
@@ -16,10 +17,7 @@ use crate::checks::{Fact, Number};
 use crate::report::Partitions;
 use crate::world::client::{Fetched, Fetcher, Membership, Rebalance, Sender};
 use crate::world::kafka::Partition;
-use crate::world::{Host, NEVER, SECOND, Sleep, World};
-
-/// How long the machine keeps trying a departure's last commit.
-const LONGEST_COMMIT_US: u64 = 10 * SECOND;
+use crate::world::{Host, NEVER, Sleep, World, micros};
 
 pub struct Member {
     machine: Machine,
@@ -38,6 +36,8 @@ pub struct Member {
     /// From when a commit is sent until one has succeeded.
     is_committing: bool,
     failed_at_us: BTreeMap<Number, u64>,
+    /// Kept for its capacity.
+    fetch: Fetch,
     largest_fetch_bytes: usize,
 }
 
@@ -71,6 +71,7 @@ impl Member {
             hook_returned_at_us: 0,
             is_committing: false,
             failed_at_us: BTreeMap::new(),
+            fetch: Fetch::default(),
             largest_fetch_bytes: 0,
         })
     }
@@ -161,16 +162,19 @@ impl Member {
         world: &mut World,
         host: &Host,
     ) {
-        for record in handout.records() {
-            let (number, clock_us) = (number(record), world.clock_us(host));
-            let topic = world.audit.ledger.entries[number].kind;
+        let clock_us = world.clock_us(host);
+        // In a pass of their own, where the waits for memory overlap.
+        let numbers: Vec<_> = handout.records().iter().map(number).collect();
+        let entries = &world.audit.ledger.entries;
+        let topics: Vec<_> = numbers.iter().map(|&number| entries[number].kind).collect();
+        for ((record, number), topic) in handout.records().iter().zip(numbers).zip(topics) {
             let route = &rig.rules.routes[topic];
             // A parked record can have a twin in Kafka, which fails at other times.
             let failed_us = self.failed_at_us.remove(&number).filter(|_| !route.parks);
             let wait = (record.attempt() > 1).then(|| route.retry.delay(record.attempt() - 1, 0));
             let retry_at_us = failed_us
                 .zip(wait.flatten())
-                .map_or(0, |(at_us, wait)| at_us + wait.as_micros() as u64);
+                .map_or(0, |(at_us, wait)| at_us + micros(wait));
             world.observe(Fact::HandedOver {
                 number,
                 clock_us,
@@ -283,10 +287,9 @@ impl Member {
             low: fetched.low,
             high: fetched.high,
         };
-        let mut fetch = Fetch::default();
         for record in &fetched.records {
             let (key, value) = (record.message.key(), record.message.value());
-            fetch.push(
+            self.fetch.push(
                 record.offset,
                 record.timestamp_ms,
                 key,
@@ -294,6 +297,7 @@ impl Member {
                 record.message.headers(),
             );
         }
+        let fetch = self.fetch.take();
         self.largest_fetch_bytes = self.largest_fetch_bytes.max(fetch.memory_bytes());
         self.machine.handle_fetched(partition, fetch, log, now);
         self.machine

@@ -8,7 +8,7 @@ mod spells;
 use std::ops::ControlFlow;
 
 use tourbillon_kafka::Result;
-use tourbillon_kafka::machines::consumer::{Now, Rules};
+use tourbillon_kafka::machines::consumer::{Now, RouteRules, Rules};
 
 pub use handlers::Handling;
 
@@ -72,6 +72,12 @@ impl Rig for ConsumerRig {
 
     fn is_fed(&self) -> bool {
         self.topics.is_fed()
+    }
+
+    fn retry_waits_us(&self, settings: &Settings) -> u64 {
+        let handling = self.handler.handling;
+        let waits = |route: &RouteRules| handling.retry_waits_us(settings.records(), &route.retry);
+        self.rules.routes.iter().map(waits).sum()
     }
 
     fn start(&mut self, world: &mut World, host: &Host) -> Result<Member> {

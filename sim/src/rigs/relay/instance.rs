@@ -2,7 +2,9 @@
 
 use std::ops::ControlFlow;
 
-use tourbillon_kafka::machines::relay::{Action, Input, Machine, Round, Rules, Source};
+use tourbillon_kafka::machines::relay::{
+    Action, Input, Machine, Round, Rules, SETTLE_BEFORE_REVOKE, SETTLE_BEFORE_STOP, Source,
+};
 use tourbillon_kafka::relay::Guarantee;
 use tourbillon_kafka::{Message, Result};
 
@@ -15,11 +17,7 @@ use crate::report::Partitions;
 use crate::rigs::number_in;
 use crate::world::client::{Fetched, Fetcher, Membership, Rebalance};
 use crate::world::kafka::{Credentials, MemberId, Partition};
-use crate::world::{Host, MS, Sleep, World};
-
-/// How long rounds in flight are awaited before a revocation without transactions, and before a stop.
-const REVOKE_US: u64 = 500 * MS;
-const STOP_US: u64 = 2500 * MS;
+use crate::world::{Host, Sleep, World, micros};
 
 pub struct Instance {
     machine: Machine,
@@ -47,6 +45,8 @@ pub struct News {
     pub has_lost_track: bool,
     /// It has let partitions go with rounds in flight.
     pub has_left_rounds_behind: bool,
+    /// Its seat or its partitions may have changed.
+    pub has_regrouped: bool,
 }
 
 impl Instance {
@@ -87,7 +87,7 @@ impl Instance {
         let mut has_news = self.questions.step(&mut self.machine, world, host)?;
         has_news |= self.end_rounds(world, host)?;
         if let Some(since_us) = host.stopping_since_us {
-            if !self.settle(since_us + STOP_US, world, host)? {
+            if !self.settle(since_us + micros(SETTLE_BEFORE_STOP), world, host)? {
                 return Ok(ControlFlow::Continue(()));
             }
             self.news.has_lost_track |= !self.writer.is_idle();
@@ -95,7 +95,8 @@ impl Instance {
             self.caches.close_all()?;
             return Ok(ControlFlow::Break(()));
         }
-        has_news |= self.follow_group(world, host)?;
+        self.news.has_regrouped = self.follow_group(world, host)?;
+        has_news |= self.news.has_regrouped;
         if self.revoked.is_none() {
             has_news |= self.read(world, host)?;
             if self.sleep.is_over(world, host) || has_news {
@@ -176,7 +177,7 @@ impl Instance {
             }
             Rebalance::Revoke(gone) | Rebalance::Lose(gone) => {
                 world.note(format!("{host} gives up {}", Partitions(gone.len())));
-                self.revoked = Some((gone, world.now_us() + REVOKE_US));
+                self.revoked = Some((gone, world.now_us() + micros(SETTLE_BEFORE_REVOKE)));
             }
         }
         Ok(true)
@@ -206,7 +207,7 @@ impl Instance {
     fn hand_in(&mut self, source: Source, fetched: &Fetched, clock_us: u64) -> Result<()> {
         let partition = fetched.partition.index;
         if fetched.asked < fetched.low {
-            self.news.has_lost_track = true;
+            (self.news.has_lost_track, self.news.has_regrouped) = (true, true);
             self.machine.handle_assigned(partition);
             return Ok(());
         }

@@ -68,8 +68,9 @@ impl Mishaps {
         }
     }
 
-    pub fn has_zombie(&self, partition: i32) -> bool {
-        self.zombies.keys().any(|&(_, other)| other == partition)
+    /// Those that a zombie may still write for.
+    pub fn haunted_partitions(&self) -> impl Iterator<Item = i32> {
+        self.zombies.keys().map(|&(_, partition)| partition)
     }
 
     /// The host writes nothing more for partitions that it does not own.

@@ -111,8 +111,9 @@ impl Rig for RelayRig {
                 mishaps.evict(world, member);
             }
             mishaps.excuse_zombies(world);
-            self.requests
-                .waive_cancels(world, |index| mishaps.has_zombie(index));
+            for partition in mishaps.haunted_partitions() {
+                self.requests.waive_cancels(world, partition);
+            }
         }
     }
 
@@ -154,7 +155,9 @@ impl Rig for RelayRig {
         } else if news.has_lost_track {
             mishaps.interrupt(world, host.index);
         }
-        mishaps.note_claim(host.index, instance.member(), instance.partitions());
+        if news.has_regrouped {
+            mishaps.note_claim(host.index, instance.member(), instance.partitions());
+        }
         if matches!(flow, Ok(ControlFlow::Break(()))) {
             mishaps.forget(host.index);
         } else if instance.is_at_rest(world) {

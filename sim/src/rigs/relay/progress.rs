@@ -15,10 +15,10 @@ pub struct Progress {
 impl Progress {
     pub fn follow(&mut self, world: &mut World, index: i32) {
         let log = world.kafka.log(state(index));
-        let from = std::mem::replace(&mut self.state_offset, log.stable_end());
-        let stored = log.read(from);
-        for number in stored.filter_map(|record| number_in(record.message.encoded())) {
-            world.audit.ledger.entries[number].is_parked = true;
+        if let Some(stored) = log.read_on(&mut self.state_offset) {
+            for number in stored.filter_map(|record| number_in(record.message.encoded())) {
+                world.audit.ledger.entries[number].is_parked = true;
+            }
         }
         // An open transaction may hide records that were committed with the offset.
         if self.state_offset < log.end {

@@ -42,6 +42,9 @@ impl Questions {
 
     /// Returns whether the machine was told anything.
     pub fn step(&mut self, machine: &mut Machine, world: &mut World, host: &Host) -> Result<bool> {
+        if self.0.is_empty() {
+            return Ok(false);
+        }
         let (is_online, clock_us, mut has_news) =
             (world.is_online(host), world.clock_us(host), false);
         let can_go = |(at_us, question): &mut (u64, Question)| match question {

@@ -27,7 +27,8 @@ pub struct Requests {
     awaiting_copy: BTreeMap<(i32, Number), Named>,
     /// By partition: how far the input has been searched for copies.
     searched_to: Vec<i64>,
-    cancelled: Vec<Named>,
+    /// By partition.
+    cancelled: Vec<Vec<Number>>,
     /// The latest time that any instance's clock has shown.
     latest_clock_us: u64,
 }
@@ -50,7 +51,7 @@ impl Requests {
             superseded: Vec::new(),
             awaiting_copy: BTreeMap::new(),
             searched_to: vec![0; world.settings.partitions as usize],
-            cancelled: Vec::new(),
+            cancelled: vec![Vec::new(); world.settings.partitions as usize],
             latest_clock_us: 0,
         }
     }
@@ -65,14 +66,9 @@ impl Requests {
     }
 
     /// Without transactions, an old owner may deliver or bring back a cancelled record.
-    pub fn waive_cancels(&mut self, world: &mut World, has_zombie: impl Fn(i32) -> bool) {
-        if (0..world.settings.partitions).any(&has_zombie) {
-            for old in self
-                .cancelled
-                .extract_if(.., |old| has_zombie(old.partition))
-            {
-                world.audit.ledger.set_fate(old.number, Fate::Unsure);
-            }
+    pub fn waive_cancels(&mut self, world: &mut World, partition: i32) {
+        for number in self.cancelled[partition as usize].drain(..) {
+            world.audit.ledger.set_fate(number, Fate::Unsure);
         }
     }
 
@@ -107,7 +103,7 @@ impl Requests {
         for (old, _) in self.superseded.extract_if(.., is_stable) {
             if latest_us < world.audit.ledger.entries[old.number].due_us {
                 world.audit.ledger.set_fate(old.number, Fate::Cancelled);
-                self.cancelled.push(old);
+                self.cancelled[old.partition as usize].push(old.number);
             }
         }
     }
@@ -115,7 +111,10 @@ impl Requests {
     fn look_for_copies(&mut self, world: &World) {
         for (partition, from) in (0..).zip(&mut self.searched_to) {
             let log = world.kafka.log(input(partition));
-            for record in log.read(std::mem::replace(from, log.stable_end())) {
+            let Some(records) = log.read_on(from) else {
+                continue;
+            };
+            for record in records {
                 let id = record.message.header(wire::CANCEL);
                 let id = id.and_then(|id| str::from_utf8(id).ok()?.parse().ok());
                 let old = id.and_then(|id| self.awaiting_copy.remove(&(partition, id)));

@@ -4,16 +4,16 @@ use std::collections::{BTreeMap, VecDeque};
 
 use tourbillon_kafka::Message;
 use tourbillon_kafka::machines::Failure;
-use tourbillon_kafka::machines::relay::{Ending, Fault, Outcome, Round};
+use tourbillon_kafka::machines::relay::{Ending, Fault, Outcome, Round, TRANSACTION_TIMEOUT};
 use tourbillon_kafka::rdkafka::error::RDKafkaErrorCode as Code;
 
 use super::input;
 use crate::world::client::Sender;
 use crate::world::kafka::{Credentials, Partition, TransactionId};
-use crate::world::{Host, SECOND, World};
+use crate::world::{Host, World, micros};
 
 /// The relay's `message.timeout.ms`. It stands for the timeouts of the other steps too.
-const TIMEOUT_US: u64 = 4 * SECOND;
+const TIMEOUT_US: u64 = micros(TRANSACTION_TIMEOUT) * 4 / 5;
 
 pub struct Writer {
     /// `None` without transactions.

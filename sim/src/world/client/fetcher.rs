@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, VecDeque};
 
-use crate::world::kafka::{Log, Partition, Stored};
+use crate::world::kafka::{Log, Partition, Records};
 use crate::world::{SECOND, World, next_beat};
 
 /// A fetcher with nothing to fetch looks for work this often, unless it is woken.
@@ -14,7 +14,7 @@ const MOST_QUEUED: usize = 256;
 /// One partition's part of an answer.
 pub struct Fetched {
     pub partition: Partition,
-    pub records: Vec<Stored>,
+    pub records: Records,
     /// The offset that was asked for. Below `low`, it was out of range.
     pub asked: i64,
     /// The next offset, which is past any markers.
@@ -201,16 +201,25 @@ fn has_min_bytes(asked: &[(Partition, Cursor)], world: &World) -> bool {
 }
 
 fn read(partition: Partition, cursor: Cursor, log: &Log, most_bytes: usize) -> Option<Fetched> {
-    let (mut records, mut bytes, mut position) = (Vec::new(), 0, log.stable_end());
+    let mut position = log.stable_end();
+    let most_records = usize::try_from(position - cursor.offset)
+        .ok()
+        .filter(|&n| n > 0)?;
+    let mut records = Records::default();
     for record in log.read(cursor.offset) {
-        if bytes >= most_bytes {
+        if records.size_bytes() >= most_bytes {
             position = record.offset;
             break;
         }
-        bytes += record.message.encoded().len();
-        records.push(record.clone());
+        let encoded = record.message.encoded();
+        if records.len() == 0 {
+            // Room for more of its kind.
+            let count = most_records.min(most_bytes.div_ceil(encoded.len()));
+            records = Records::with_capacity(count, count * encoded.len());
+        }
+        records.push(record.offset, record.timestamp_ms, encoded);
     }
-    (position > cursor.offset).then_some(Fetched {
+    Some(Fetched {
         partition,
         records,
         asked: cursor.offset,

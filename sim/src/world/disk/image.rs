@@ -1,6 +1,7 @@
 //! One file as the device has it, and the writes that are still on their way there.
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 
 use fastrand::Rng;
 
@@ -11,19 +12,24 @@ pub struct Image {
     pub durable: Vec<u8>,
     /// The size that the file has in the page cache.
     pub size_bytes: usize,
-    unsynced: Vec<(usize, Vec<u8>)>,
+    /// Each write's offset in the file, and where it is in `unsynced_bytes`.
+    unsynced: Vec<(usize, Range<usize>)>,
+    unsynced_bytes: Vec<u8>,
 }
 
 impl Image {
     pub fn write(&mut self, offset: usize, bytes: &[u8]) {
-        self.unsynced.push((offset, bytes.to_vec()));
+        let start = self.unsynced_bytes.len();
+        self.unsynced_bytes.extend_from_slice(bytes);
+        self.unsynced.push((offset, start..start + bytes.len()));
     }
 
     pub fn sync(&mut self) {
         self.durable.resize(self.size_bytes, 0);
-        for (offset, bytes) in self.unsynced.drain(..) {
-            self.durable[offset..][..bytes.len()].copy_from_slice(&bytes);
+        for (offset, range) in self.unsynced.drain(..) {
+            self.durable[offset..][..range.len()].copy_from_slice(&self.unsynced_bytes[range]);
         }
+        self.unsynced_bytes.clear();
     }
 
     /// Each sector gets some of its writes, oldest first, whatever the others get. The rest are
@@ -34,8 +40,8 @@ impl Image {
     pub fn sync_in_part(&mut self, random: &mut Rng, may_tear: &mut bool) {
         self.durable.resize(self.size_bytes, 0);
         let mut sectors = BTreeMap::<usize, Vec<(usize, &[u8])>>::new();
-        for (offset, bytes) in &self.unsynced {
-            let (mut offset, mut rest) = (*offset, &bytes[..]);
+        for (mut offset, range) in self.unsynced.drain(..) {
+            let mut rest = &self.unsynced_bytes[range];
             while !rest.is_empty() {
                 let piece;
                 (piece, rest) = rest.split_at(rest.len().min(SECTOR_BYTES - offset % SECTOR_BYTES));
@@ -59,7 +65,7 @@ impl Image {
                 self.durable[offset..][..piece.len()].copy_from_slice(piece);
             }
         }
-        self.unsynced.clear();
+        self.unsynced_bytes.clear();
     }
 
     pub fn cut_power(&mut self, random: &mut Rng, may_tear: &mut bool) {

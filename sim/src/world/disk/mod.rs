@@ -10,6 +10,7 @@ use std::collections::BTreeMap;
 use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use fastrand::Rng;
 use parking_lot::Mutex;
@@ -22,7 +23,11 @@ const FAILED_SYNC: &str = "input/output error";
 const IN_MEMORY: &str = "the page cache is plain memory";
 
 /// A host's disk.
-pub struct Disk(Arc<Mutex<Device>>);
+pub struct Disk {
+    device: Arc<Mutex<Device>>,
+    /// Outside the lock, since every step of every host asks.
+    has_crashed: Arc<AtomicBool>,
+}
 
 /// Where a bit was flipped.
 pub struct Flip {
@@ -38,7 +43,7 @@ struct Device {
     /// Counts processes. The calls of an earlier one fail.
     life: u64,
     threats: Threats,
-    has_crashed: bool,
+    has_crashed: Arc<AtomicBool>,
     /// What the present process has met.
     has_failed_sync: bool,
     has_been_full: bool,
@@ -57,13 +62,14 @@ impl Device {
         if life == self.life {
             self.threats.calls_until_crash = match self.threats.calls_until_crash {
                 Some(0) => {
-                    (self.life, self.has_crashed) = (life + 1, true);
+                    self.life += 1;
+                    self.has_crashed.store(true, Relaxed);
                     None
                 }
                 calls => calls.map(|calls| calls - 1),
             };
         }
-        match life == self.life && !self.has_crashed {
+        match life == self.life && !self.has_crashed.load(Relaxed) {
             true => Ok(()),
             false => Err(io::Error::other("the process is dead")),
         }
@@ -93,50 +99,52 @@ impl Device {
 
 impl Disk {
     pub fn new(seed: u64) -> Self {
-        Self(Arc::new(Mutex::new(Device {
+        let has_crashed = Arc::<AtomicBool>::default();
+        let device = Arc::new(Mutex::new(Device {
             folders: BTreeMap::new(),
             random: Rng::with_seed(seed),
             life: 0,
             threats: Threats::default(),
-            has_crashed: false,
+            has_crashed: has_crashed.clone(),
             has_failed_sync: false,
             has_been_full: false,
             power_cuts: 0,
-        })))
+        }));
+        Self {
+            device,
+            has_crashed,
+        }
     }
 
     /// A directory, for the present process.
     pub fn mount(&self, path: impl Into<PathBuf>) -> Arc<dyn Storage> {
         Arc::new(Mount {
-            device: self.0.clone(),
+            device: self.device.clone(),
             path: path.into(),
-            life: self.0.lock().life,
+            life: self.device.lock().life,
         })
     }
 
     pub fn folders(&self) -> Vec<PathBuf> {
-        self.0.lock().folders.keys().cloned().collect()
+        self.device.lock().folders.keys().cloned().collect()
     }
 
     pub fn wipe(&self, folder: impl AsRef<Path>) {
-        self.0.lock().folders.remove(folder.as_ref());
+        self.device.lock().folders.remove(folder.as_ref());
     }
 
     /// Fails all that the present process still does, such as the sync of a queue that is dropped.
     /// The page cache stays.
     pub fn end_process(&self) {
-        let mut device = self.0.lock();
+        let mut device = self.device.lock();
         device.life += 1;
-        (
-            device.has_crashed,
-            device.has_failed_sync,
-            device.has_been_full,
-        ) = Default::default();
+        (device.has_failed_sync, device.has_been_full) = (false, false);
+        self.has_crashed.store(false, Relaxed);
     }
 
     /// Loses the page cache. The process must have ended.
     pub fn cut_power(&self) {
-        let device = &mut *self.0.lock();
+        let device = &mut *self.device.lock();
         device.power_cuts += 1;
         let mut may_tear = true;
         for folder in device.folders.values_mut() {
@@ -146,50 +154,50 @@ impl Disk {
     }
 
     pub fn power_cuts(&self) -> u32 {
-        self.0.lock().power_cuts
+        self.device.lock().power_cuts
     }
 
     /// Lets this many more calls through, be they this process's or the next one's recovery.
     pub fn crash_after(&self, calls: u32) {
-        self.0.lock().threats.calls_until_crash = Some(calls);
+        self.device.lock().threats.calls_until_crash = Some(calls);
     }
 
     pub fn has_crashed(&self) -> bool {
-        self.0.lock().has_crashed
+        self.has_crashed.load(Relaxed)
     }
 
     pub fn fail_next_sync(&self) {
-        self.0.lock().threats.fails_next_sync = true;
+        self.device.lock().threats.fails_next_sync = true;
     }
 
     /// Leaves no room beyond what the files take now. Their blocks stay writable.
     pub fn fill(&self) {
-        let mut device = self.0.lock();
+        let mut device = self.device.lock();
         device.threats.capacity_bytes = Some(device.size_bytes());
     }
 
     pub fn make_room(&self) {
-        self.0.lock().threats.capacity_bytes = None;
+        self.device.lock().threats.capacity_bytes = None;
     }
 
     /// Holds back the faults that have yet to strike, for a look at the files.
     pub fn unharmed<T>(&self, look: impl FnOnce() -> T) -> T {
-        let threats = std::mem::take(&mut self.0.lock().threats);
+        let threats = std::mem::take(&mut self.device.lock().threats);
         let seen = look();
-        self.0.lock().threats = threats;
+        self.device.lock().threats = threats;
         seen
     }
 
     /// Whether this error passes on a fault that the present process has met.
     pub fn explains(&self, error: &tourbillon::Error) -> bool {
-        let device = self.0.lock();
+        let device = self.device.lock();
         (device.has_been_full && error.is_full())
             || (device.has_failed_sync && error.to_string().contains(FAILED_SYNC))
     }
 
     /// Picks a bit of some synced file, if there is one.
     pub fn pick_bit(&self) -> Option<Flip> {
-        let device = &mut *self.0.lock();
+        let device = &mut *self.device.lock();
         let (path, folder) = device.random.choice(&device.folders)?;
         let (name, image) = device.random.choice(&folder.files)?;
         Some(Flip {
@@ -201,7 +209,7 @@ impl Disk {
 
     /// Flipping it a second time mends it.
     pub fn flip(&self, flip: &Flip) {
-        if let Some(folder) = self.0.lock().folders.get(&flip.folder) {
+        if let Some(folder) = self.device.lock().folders.get(&flip.folder) {
             folder.flip(&flip.file, flip.bit).expect(IN_MEMORY);
         }
     }

@@ -9,7 +9,7 @@ fn outcomes(prepare: impl Fn(&Disk, &dyn Storage)) -> BTreeSet<Option<Vec<u8>>> 
         prepare(&disk, &*disk.mount("dir"));
         disk.end_process();
         disk.cut_power();
-        let device = disk.0.lock();
+        let device = disk.device.lock();
         device.folders[Path::new("dir")].cache.contents("file")
     };
     (0..200).map(outcome).collect()

@@ -2,13 +2,15 @@
 
 mod group;
 mod log;
+mod records;
 mod transactions;
 
 use tourbillon_kafka::Message;
 use tourbillon_kafka::rdkafka::error::RDKafkaErrorCode as Code;
 
 pub use group::{Credentials, MemberId};
-pub use log::{Log, Stored};
+pub use log::Log;
+pub use records::{Records, Stored};
 pub use transactions::TransactionId;
 
 use super::Time;
@@ -16,7 +18,7 @@ use crate::settings::Settings;
 use group::Group;
 use transactions::Transactions;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Partition {
     /// The topic's place in [`Cluster::topics`].
     pub topic: usize,
@@ -106,17 +108,19 @@ impl Cluster {
     pub fn append(
         &mut self,
         partition: Partition,
-        message: Message,
+        message: Message<impl AsRef<[u8]>>,
         clock_us: u64,
         within: Option<TransactionId>,
     ) -> Result<i64, Code> {
         match within.map(|id| self.transactions.open.get_mut(&id)) {
-            Some(Some(transaction)) => transaction.writes.push((partition, message.clone())),
+            Some(Some(transaction)) => transaction.writes.push((partition, message.detach())),
             Some(None) => return Err(Code::InvalidProducerEpoch),
             None => self.publish(partition, &message),
         }
         self.has_changed = true;
-        Ok(self.log_mut(partition).append(message, clock_us, within))
+        Ok(self
+            .log_mut(partition)
+            .append(message.encoded(), clock_us, within))
     }
 
     /// Cleans every compacted topic.
@@ -126,6 +130,11 @@ impl Cluster {
         for log in compacted.flat_map(|topic| &mut topic.logs) {
             log.compact(horizon_ms);
         }
+    }
+
+    /// Runs before the clients' steps, in which they find all that has changed so far.
+    pub fn begin_round(&mut self) {
+        self.has_changed = false;
     }
 
     /// Runs after the clients' steps, and asks for another round of them if they have news.
@@ -144,9 +153,9 @@ impl Cluster {
         self.has_changed = true;
     }
 
-    fn publish(&mut self, partition: Partition, message: &Message) {
+    fn publish(&mut self, partition: Partition, message: &Message<impl AsRef<[u8]>>) {
         if self.topics[partition.topic].role == Role::Output {
-            self.published.push((partition, message.clone()));
+            self.published.push((partition, message.detach()));
         }
     }
 }

@@ -3,12 +3,10 @@
 use std::collections::BTreeMap;
 
 use tourbillon_kafka::Message;
+use tourbillon_kafka::machines::relay::TRANSACTION_TIMEOUT;
 
 use super::{Cluster, Credentials, Partition};
-use crate::world::{SECOND, Time};
-
-/// The relay's `transaction.timeout.ms`.
-const TIMEOUT_US: u64 = 5 * SECOND;
+use crate::world::{SECOND, Time, micros};
 
 /// How often a broker looks for transactions that have timed out.
 const SWEEP_US: u64 = 10 * SECOND;
@@ -88,7 +86,11 @@ impl Cluster {
     }
 
     pub(super) fn time_transactions_out(&mut self, time: &mut Time) {
-        let swept_us = |since_us: u64| (since_us + TIMEOUT_US).next_multiple_of(SWEEP_US);
+        if self.transactions.open.is_empty() {
+            return;
+        }
+        let swept_us =
+            |since_us: u64| (since_us + micros(TRANSACTION_TIMEOUT)).next_multiple_of(SWEEP_US);
         self.abort_where(|transaction| time.reached(swept_us(transaction.since_us)));
     }
 
