@@ -5,7 +5,8 @@
   <artifactId>test-broker</artifactId>
   <version>0</version>
   <properties>
-    <kafka.version>4.4.0</kafka.version>
+    <!-- 4.3.0 to 4.4.0 lose transaction markers in a restart (KAFKA-20734). -->
+    <kafka.version>4.2.2</kafka.version>
   </properties>
   <dependencies>
     <dependency>

@@ -13,7 +13,7 @@ use crate::fixture::*;
 #[test]
 #[ignore = "needs a broker: run tests/kafka.sh"]
 fn delivery_resumes_by_itself_after_the_broker_was_down_for_longer_than_every_timeout() {
-    const COUNT: usize = 4_000;
+    const COUNT: usize = 10_000;
     let mut broker = Broker::start();
     let sites = [(); 2].map(|()| Site::on(&broker, 2));
     let start =
@@ -28,14 +28,10 @@ fn delivery_resumes_by_itself_after_the_broker_was_down_for_longer_than_every_ti
         bystander.metric("partitions") == 1.0
     });
     bystander.wait_ready();
-    sites[1].send_numbers(0..COUNT, in_ms(0));
-    // These fall due just into the outage. A lone broker that goes down with a transaction open may
-    // leave it hanging for good, which no client can mend.
-    let due = in_ms(7_000);
-    sites[0].send_numbers(0..COUNT, due);
-    sites[0].wait_accepted();
-    wait_delivering(&relays[1], 20);
-    wait_until("the deadline to come near", || in_ms(1_000) >= due);
+    for site in &sites {
+        site.send_numbers(0..COUNT, in_ms(0));
+    }
+    relays.iter().for_each(|relay| wait_delivering(relay, 20));
 
     broker.kill();
     assert!(bystander.stop().success());
@@ -59,6 +55,23 @@ fn delivery_resumes_by_itself_after_the_broker_was_down_for_longer_than_every_ti
     for site in &sites {
         assert_eq!(site.read_all(&site.errors(), Isolation::Uncommitted), []);
     }
+}
+
+#[test]
+#[ignore = "needs a broker: run tests/kafka.sh"]
+fn an_orderly_restart_of_the_broker_in_mid_flow_loses_and_repeats_nothing() {
+    const COUNT: usize = 20_000;
+    let mut broker = Broker::start();
+    let site = Site::on(&broker, 2);
+    let mut relay = site.start("a", &[("MAX_RATE", "100")]);
+    site.send_numbers(0..COUNT, in_ms(0));
+    wait_delivering(&relay, 20);
+
+    broker.stop();
+    broker.restart();
+    wait_delivering(&relay, 20);
+    assert!(relay.stop().success());
+    assert_each_once(&site.finish(site.start("a", &[]), COUNT), COUNT);
 }
 
 /// One real broker cannot lack a leader, so this runs on the mock.
