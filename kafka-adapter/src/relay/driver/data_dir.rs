@@ -1,6 +1,6 @@
 //! The data directory: a lock, the instance's name, and a cache for each partition.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::fs::{self, File, TryLockError};
 use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
@@ -31,13 +31,8 @@ const WARM_FOR: Duration = Duration::from_secs(15);
 const OPENING_THREADS: usize = 8;
 
 pub(super) enum CacheOrder {
-    Open {
-        tenure: Tenure,
-        wipe: bool,
-    },
+    Open { tenure: Tenure, wipe: bool },
     Close(i32),
-    /// Removes every cache, an open one when it is closed.
-    Discard,
 }
 
 #[derive(Debug)]
@@ -48,8 +43,6 @@ pub(super) struct DataDir {
     /// Opened while the relay was still connecting, and not yet asked for.
     warm: BTreeMap<i32, Queue>,
     spare_since: BTreeMap<i32, Instant>,
-    /// Open, and to be removed on closing.
-    discarded: BTreeSet<i32>,
 }
 
 impl DataDir {
@@ -73,7 +66,6 @@ impl DataDir {
                 _lock: lock,
                 open: BTreeMap::new(),
                 warm: BTreeMap::new(),
-                discarded: BTreeSet::new(),
                 spare_since: spare.map(|number| (number, Instant::now())).collect(),
             })
         };
@@ -105,11 +97,7 @@ impl DataDir {
                     CacheOrder::Open { tenure, wipe } => wanted.push((tenure, wipe)),
                     CacheOrder::Close(partition) => {
                         self.open_all(mem::take(&mut wanted), postbox)?;
-                        self.close(partition)?;
-                    }
-                    CacheOrder::Discard => {
-                        self.open_all(mem::take(&mut wanted), postbox)?;
-                        self.discard()?;
+                        self.close(partition);
                     }
                 }
             }
@@ -161,22 +149,11 @@ impl DataDir {
         Ok(Queue::open(self.cache_path(partition), limits)?)
     }
 
-    fn close(&mut self, partition: i32) -> Result<()> {
+    fn close(&mut self, partition: i32) {
         if let Some(Err(cause)) = self.open.remove(&partition).map(|queue| queue.close()) {
             warn!(partition, %cause, "cannot close the cache");
         }
-        if self.discarded.remove(&partition) {
-            return self.remove(partition);
-        }
         self.spare_since.insert(partition, Instant::now());
-        Ok(())
-    }
-
-    fn discard(&mut self) -> Result<()> {
-        self.discarded.extend(self.open.keys());
-        self.warm.clear();
-        let spares = mem::take(&mut self.spare_since);
-        spares.keys().try_for_each(|&number| self.remove(number))
     }
 
     /// Returns whether there is more to do at once.

@@ -188,7 +188,9 @@ impl EventLoop {
             let (machine, now_us) = (&mut self.machine, self.clock.now_us());
             match event {
                 Event::Prepared => self.member.join()?,
-                Event::Recreated => self.start_afresh(self.machine.assigned()),
+                Event::Recreated | Event::ProducerReplaced => {
+                    self.start_afresh(self.machine.assigned());
+                }
                 Event::Fault(fault) => self.fault = fault,
                 Event::Outage(outage) => self.outage = outage,
                 Event::Cache(tenure, queue) => machine.handle_cache(now_us, tenure, queue)?,
@@ -197,7 +199,6 @@ impl EventLoop {
                 Event::InputEnd(tenure, end) => machine.handle_input_end(tenure, end),
                 Event::Topic(topic, verdict) => machine.handle_topic(now_us, &topic, verdict),
                 Event::Outcome(round, outcome) => self.end_round(round, &outcome)?,
-                Event::ProducerReplaced => self.rebuild_caches(),
                 Event::Fatal(error) => return Err(error),
             }
         }
@@ -240,6 +241,13 @@ impl EventLoop {
             }
         }
         if self.machine.awaits_position(Source::State) {
+            if self.state.has_stalled() {
+                warn!(
+                    partitions = ?self.state.assigned(),
+                    "the restore makes no progress; if Kafka is up, a transaction on the state \
+                     topic may be hanging: see `kafka-transactions.sh find-hanging`"
+                );
+            }
             for (partition, next) in self.state.positions()? {
                 self.machine
                     .handle_position(Source::State, partition, next)?;
@@ -284,14 +292,6 @@ impl EventLoop {
             }
         }
         Ok(())
-    }
-
-    /// A commit that is reported as done while its broker shuts down can still be aborted. The
-    /// cache then lacks records that were never delivered, and the only sign is that a later
-    /// transaction fails.
-    fn rebuild_caches(&mut self) {
-        self.crew.caches.order(CacheOrder::Discard);
-        self.start_afresh(self.machine.assigned());
     }
 
     fn start_afresh(&mut self, partitions: Vec<i32>) {

@@ -24,7 +24,8 @@ pub(super) enum Event {
     InputEnd(Tenure, i64),
     Topic(Arc<str>, Verdict),
     Outcome(Round, Outcome),
-    /// A transaction failed so badly that the producer had to be replaced.
+    /// A transaction failed so badly that the producer had to be replaced. Commits before it may
+    /// have been undone, which a take-over finds out.
     ProducerReplaced,
     Fatal(Error),
 }

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::mem;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use rdkafka::Offset;
 use rdkafka::consumer::{BaseConsumer, Consumer};
@@ -16,6 +16,9 @@ use super::offset_list;
 use crate::client::{Context, Settings};
 use crate::{Error, Result};
 
+/// Longer than Kafka takes to abort the transaction of an instance that died.
+const STALL: Duration = Duration::from_secs(30);
+
 pub(super) type ReaderClient = BaseConsumer<Context>;
 
 pub(super) struct Reader {
@@ -26,6 +29,7 @@ pub(super) struct Reader {
     has_moved: bool,
     /// Whether the last poll gave a record. Asking if there is another costs as much as polling.
     is_flowing: bool,
+    silent_since: Option<Instant>,
 }
 
 pub(super) enum Fetched<'a> {
@@ -45,11 +49,13 @@ impl Reader {
             assigned: BTreeSet::new(),
             has_moved: false,
             is_flowing: false,
+            silent_since: None,
         })
     }
 
     pub fn start(&mut self, partition: i32, offset: i64) -> Result<()> {
         self.assigned.insert(partition);
+        self.silent_since = None;
         let list = offset_list(&self.topic, [(partition, Offset::Offset(offset))]);
         let assigned = self.client.incremental_assign(&list);
         assigned.map_err(|cause| self.failed(cause))
@@ -79,13 +85,20 @@ impl Reader {
         is_drained(&self.client)
     }
 
+    /// True once for each long spell without a record, if it is asked often.
+    pub fn has_stalled(&mut self) -> bool {
+        self.silent_since.get_or_insert_with(Instant::now);
+        let stall = self.silent_since.take_if(|since| since.elapsed() >= STALL);
+        stall.is_some()
+    }
+
     /// Never waits.
     pub fn next(&mut self) -> Result<Fetched<'_>> {
         while mem::take(&mut self.is_flowing) || !self.is_drained() {
             self.has_moved = true;
             match self.client.poll(Duration::ZERO) {
                 Some(Ok(record)) => {
-                    self.is_flowing = true;
+                    (self.is_flowing, self.silent_since) = (true, None);
                     return Ok(Fetched::Record(record));
                 }
                 Some(Err(KafkaError::MessageConsumption(RDKafkaErrorCode::AutoOffsetReset))) => {

@@ -11,6 +11,8 @@ pub(super) struct Checkpoint {
     pub state_id: TopicId,
     /// The cache holds the effect of every committed record below this offset.
     pub state_offset: i64,
+    /// Whether the record just below `state_offset` is known only from the answer to its commit.
+    pub is_hearsay: bool,
     /// No tombstone that the cache lacks was written before this.
     pub caught_up_us: u64,
     /// False only if no cached record has an id. With `input_end` it can spare reading them all.
@@ -27,11 +29,17 @@ impl Checkpoint {
         Self {
             state_id: survey.state.topic_id,
             state_offset: survey.state.start,
+            is_hearsay: false,
             caught_up_us: now_us,
             has_ids: false,
             input_end: 0,
             progress: None,
         }
+    }
+
+    /// The first offset that a restore reads.
+    pub fn read_from(&self) -> i64 {
+        self.state_offset - i64::from(self.is_hearsay)
     }
 
     /// Why reading on from here would not give a true copy, if it would not.
@@ -43,7 +51,7 @@ impl Checkpoint {
             Some("it is from another input topic")
         } else if self.state_offset > survey.state.end {
             Some("it is ahead of the state topic")
-        } else if self.state_offset < survey.state.start {
+        } else if self.read_from() < survey.state.start {
             Some("the state topic starts after it")
         } else if now_us.saturating_sub(self.caught_up_us) > survey.tombstone_life_us / 2 {
             Some("tombstones that it lacks may have been compacted away")
@@ -56,6 +64,7 @@ impl Checkpoint {
         let mut bytes = vec![VERSION];
         bytes.extend(self.state_id.to_be_bytes());
         bytes.extend(self.state_offset.to_be_bytes());
+        bytes.push(self.is_hearsay.into());
         bytes.extend(self.caught_up_us.to_be_bytes());
         bytes.push(self.has_ids.into());
         bytes.extend(self.input_end.to_be_bytes());
@@ -69,6 +78,7 @@ impl Checkpoint {
         Some(Self {
             state_id: TopicId::from_be_bytes(take(rest)?),
             state_offset: i64::from_be_bytes(take(rest)?),
+            is_hearsay: take(rest)? != [0],
             caught_up_us: u64::from_be_bytes(take(rest)?),
             has_ids: take(rest)? != [0],
             input_end: i64::from_be_bytes(take(rest)?),

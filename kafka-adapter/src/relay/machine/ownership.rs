@@ -122,8 +122,13 @@ impl Machine {
         else {
             return Ok(());
         };
-        if offset < restore.checkpoint.state_offset {
+        let checkpoint = &mut restore.checkpoint;
+        if offset < checkpoint.read_from() {
             return Ok(());
+        }
+        if checkpoint.is_hearsay {
+            checkpoint.is_hearsay = offset != checkpoint.read_from();
+            return self.restored_to(partition, offset.saturating_add(1));
         }
         let record = StateRecord::decode(key, value).ok_or_else(|| Error::StateRecord {
             topic: topic.to_string(),
@@ -150,6 +155,11 @@ impl Machine {
         if let Some(Phase::Restoring(restore)) =
             self.slots.get_mut(&partition).map(|s| &mut s.phase)
         {
+            // Some brokers report a commit, lose its marker, and abort it with the next one.
+            if restore.checkpoint.is_hearsay && position > restore.checkpoint.read_from() {
+                self.rebuild(partition, "its last write is not in the state topic");
+                return Ok(());
+            }
             restore.advance(position);
             if restore.remaining() == 0 {
                 return self.finish_restore(partition);
@@ -222,6 +232,11 @@ impl Machine {
         self.slot(tenure).map(|slot| &mut slot.phase)
     }
 
+    fn rebuild(&mut self, partition: i32, reason: &str) {
+        info!(partition, reason, "rebuilding the cache");
+        self.set_back(partition, true);
+    }
+
     fn retake(&mut self, partition: i32, setbacks: u32, wipe: bool) {
         self.handle_revoked(partition);
         self.turns += 1;
@@ -257,8 +272,7 @@ impl Machine {
         let checkpoint = match usable_checkpoint(cache, survey, now_us) {
             Ok(checkpoint) => checkpoint,
             Err(reason) => {
-                info!(partition, reason, "rebuilding the cache");
-                self.set_back(partition, true);
+                self.rebuild(partition, reason);
                 return Ok(());
             }
         };
@@ -272,7 +286,7 @@ impl Machine {
         self.actions.push_back(Action::Read {
             source: Source::State,
             partition,
-            offset: checkpoint.state_offset,
+            offset: checkpoint.read_from(),
         });
         Ok(())
     }

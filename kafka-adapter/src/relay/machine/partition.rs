@@ -204,7 +204,9 @@ impl Partition {
     pub fn advance_checkpoint(&mut self, state_end: Option<i64>, planned_us: u64) {
         self.reported_to = self.accepted_to;
         self.checkpoint.progress = Some(self.progress(self.accepted_to));
-        self.checkpoint.state_offset = state_end.unwrap_or(self.checkpoint.state_offset);
+        if let Some(end) = state_end {
+            (self.checkpoint.state_offset, self.checkpoint.is_hearsay) = (end, true);
+        }
         self.checkpoint.caught_up_us = planned_us;
     }
 

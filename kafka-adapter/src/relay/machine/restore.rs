@@ -51,7 +51,7 @@ impl Restore {
 
     /// The offsets that are left to read.
     pub fn remaining(&self) -> u64 {
-        u64::try_from(self.survey.state.end - self.checkpoint.state_offset).unwrap_or(0)
+        u64::try_from(self.survey.state.end - self.checkpoint.read_from()).unwrap_or(0)
     }
 
     /// Applies the record at `offset`, whose value is `value`.

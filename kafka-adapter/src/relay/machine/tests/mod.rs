@@ -6,6 +6,7 @@ mod recovery;
 mod timing;
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 
 use tourbillon::wal::Memory;
 use tourbillon::{Limits, Queue};
@@ -46,6 +47,8 @@ struct Rig {
     unanswered: Option<Vec<Tenure>>,
     input_id: u128,
     state_id: u128,
+    /// The offsets of the state topic that a reader skips.
+    aborted_state: Range<usize>,
     /// The most bytes that the state topic takes in one round.
     state_batch_bytes: usize,
     verdicts: BTreeMap<&'static str, Verdict>,
@@ -83,6 +86,7 @@ impl Rig {
             unanswered: None,
             input_id: 7,
             state_id: 1,
+            aborted_state: 0..0,
             state_batch_bytes: usize::MAX,
             verdicts: BTreeMap::new(),
             refuse: Box::new(|_, _| None),
@@ -243,16 +247,7 @@ impl Rig {
             } => {
                 self.reading = Some(offset as usize);
             }
-            Action::Read { offset, .. } => {
-                let records = self.topic("in-state")[offset as usize..].to_vec();
-                for (offset, record) in (offset..).zip(records) {
-                    let (key, value) = (record.key(), record.value());
-                    if let Err(error) = self.machine.handle_state(0, offset, key, value) {
-                        self.error = Some(error);
-                        return;
-                    }
-                }
-            }
+            Action::Read { offset, .. } => self.error = self.read_state(offset as usize).err(),
             Action::StopReading(Source::Input, _) => self.reading = None,
             Action::StopReading(Source::State, _) => {}
             Action::FindInputEnd(tenure) => {
@@ -267,6 +262,18 @@ impl Rig {
                 self.machine.handle_topic(now_us, &topic, verdict);
             }
         }
+    }
+
+    fn read_state(&mut self, from: usize) -> Result<()> {
+        let records = self.topic("in-state").to_vec();
+        for (offset, record) in records.iter().enumerate().skip(from) {
+            if !self.aborted_state.contains(&offset) {
+                let (key, value) = (record.key(), record.value());
+                self.machine.handle_state(0, offset as i64, key, value)?;
+            }
+        }
+        let end = records.len() as i64;
+        self.machine.handle_position(Source::State, 0, end)
     }
 
     fn survey(&self) -> Survey {

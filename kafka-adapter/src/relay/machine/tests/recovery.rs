@@ -32,6 +32,26 @@ fn a_commit_whose_answer_is_lost_is_not_repeated() {
 }
 
 #[test]
+fn a_commit_that_kafka_reports_and_then_undoes_is_done_again() {
+    for is_last_in_the_topic in [true, false] {
+        let mut rig = Rig::exactly_once();
+        rig.send([record("a", "out", SECOND_US)]);
+        rig.run_for(SECOND_US / 2);
+        let before = rig.topic("in-state").to_vec();
+        rig.run_for(SECOND_US);
+        rig.topics.remove("out").unwrap();
+        rig.aborted_state = before.len()..rig.topic("in-state").len();
+        if !is_last_in_the_topic {
+            let state = rig.topics.get_mut("in-state").unwrap();
+            state.extend(before.last().cloned());
+        }
+        rig.restart();
+        rig.run_for(SECOND_US);
+        assert_eq!(rig.values("out"), ["a"]);
+    }
+}
+
+#[test]
 fn a_state_topic_that_takes_no_writes_costs_a_destination_one_aborted_copy_at_most() {
     let mut rig = Rig::exactly_once();
     rig.send([record("a", "out", SECOND_US)]);
