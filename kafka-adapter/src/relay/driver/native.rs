@@ -1,16 +1,20 @@
-//! What the relay needs to know of a consumer, and rdkafka does not tell.
+//! What the relay needs of librdkafka, and rdkafka does not offer.
 
 #![allow(unsafe_code)]
 
 use std::ffi::{CStr, CString};
+use std::time::Duration;
 
 use rdkafka::bindings::{
     rd_kafka_consumer_group_metadata, rd_kafka_consumer_group_metadata_destroy,
     rd_kafka_consumer_group_metadata_generation_id, rd_kafka_consumer_group_metadata_member_id,
-    rd_kafka_get_watermark_offsets, rd_kafka_queue_destroy, rd_kafka_queue_get_consumer,
-    rd_kafka_queue_length,
+    rd_kafka_flush, rd_kafka_get_watermark_offsets, rd_kafka_queue_destroy,
+    rd_kafka_queue_get_consumer, rd_kafka_queue_length,
 };
 use rdkafka::consumer::{BaseConsumer, Consumer, ConsumerContext};
+use rdkafka::producer::Producer;
+
+use crate::client::Sender;
 
 /// Whether a consumer that has a group id has nothing to be polled for. A poll that returns
 /// nothing does not mean that, and the callback fires only when the queue stops being empty.
@@ -56,4 +60,12 @@ pub(super) fn last_seen_end<C: ConsumerContext>(
         rd_kafka_get_watermark_offsets(client, topic.as_ptr(), partition, &mut start, &mut end)
     };
     (end >= 0).then_some(end)
+}
+
+/// Has the producer send without lingering, until another thread has taken every report.
+/// rdkafka's `flush` would take them itself, in steps of 100 ms.
+pub(super) fn flush(sender: &Sender, patience: Duration) {
+    let client = sender.producer().client().native_ptr();
+    // SAFETY: the client is alive.
+    unsafe { rd_kafka_flush(client, patience.as_millis() as i32) };
 }

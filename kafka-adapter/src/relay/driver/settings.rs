@@ -126,12 +126,15 @@ fn writer_settings(connection: &Connection, guarantee: Guarantee) -> Result<Sett
         // The size of a round is what limits the queue.
         .set("queue.buffering.max.messages", 0)
         .set("queue.buffering.max.kbytes", i32::MAX)
-        .default("linger.ms", 0)
         .default("message.timeout.ms", transaction_ms * 4 / 5)
         // A transaction that follows another at once is told to retry. The wait doubles from here.
         .default("retry.backoff.ms", 1);
     Ok(match guarantee {
-        Guarantee::ExactlyOnce => settings.set("transaction.timeout.ms", transaction_ms),
-        Guarantee::AtLeastOnce => settings,
+        // Each round is flushed when it is whole. Sent sooner, its first few records would hold
+        // the rest back, and librdkafka spins while it waits for their answer.
+        Guarantee::ExactlyOnce => settings
+            .set("transaction.timeout.ms", transaction_ms)
+            .default("linger.ms", 50),
+        Guarantee::AtLeastOnce => settings.default("linger.ms", 0),
     })
 }

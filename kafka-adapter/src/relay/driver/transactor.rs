@@ -10,9 +10,10 @@ use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode as Code};
 use rdkafka::producer::Producer;
 use tracing::{info, warn};
 
-use super::events::{Event, Postbox, next_orders};
+use super::events::{Event, Postbox, Worker, next_orders};
 use super::flight::Flight;
 use super::member::Fence;
+use super::native::flush;
 use super::offset_list;
 use super::writer::Outlet;
 use crate::client::{Report, Sender};
@@ -25,9 +26,14 @@ const STEP: Duration = Duration::from_secs(10);
 
 const TICK: Duration = Duration::from_millis(500);
 
+type Errand = Box<dyn FnOnce(&Sender) + Send>;
+
 pub(super) struct Transactor {
     outlet: Arc<Outlet>,
     sender: Arc<Sender>,
+    /// Makes the producer's calls that this thread cannot afford to wait in.
+    runner: Worker<Errand>,
+    postbox: Postbox,
     input_topic: String,
     id: String,
     is_initialized: bool,
@@ -35,22 +41,25 @@ pub(super) struct Transactor {
 }
 
 impl Transactor {
-    pub fn new(outlet: Arc<Outlet>, input_topic: String, id: String) -> Self {
-        Self {
+    pub fn new(
+        outlet: Arc<Outlet>,
+        input_topic: String,
+        id: String,
+        postbox: &Postbox,
+    ) -> Result<Self> {
+        Ok(Self {
             sender: outlet.sender(),
+            runner: start_runner(outlet.sender(), postbox)?,
+            postbox: postbox.clone(),
             outlet,
             input_topic,
             id,
             is_initialized: false,
             reports: Vec::new(),
-        }
+        })
     }
 
-    pub fn serve(
-        &mut self,
-        orders: &Receiver<(Round, Option<Fence>)>,
-        postbox: &Postbox,
-    ) -> Result<()> {
+    pub fn serve(&mut self, orders: &Receiver<(Round, Option<Fence>)>) -> Result<()> {
         let mut waiting = Vec::new();
         loop {
             self.sender.take_reports(&mut self.reports);
@@ -69,9 +78,9 @@ impl Transactor {
                 let ending = self.transact(&mut flight, fence)?;
                 let (round, outcome) = flight.end(ending);
                 if !self.is_initialized {
-                    postbox.post(Event::ProducerReplaced);
+                    self.postbox.post(Event::ProducerReplaced);
                 }
-                postbox.post(Event::Outcome(round, outcome));
+                self.postbox.post(Event::Outcome(round, outcome));
             }
         }
     }
@@ -118,6 +127,8 @@ impl Transactor {
             return Ok(Ending::Aborted);
         }
         flight.produce(&self.sender, true);
+        // It returns only when this thread has taken the reports.
+        self.runner.order(Box::new(|sender| flush(sender, STEP)));
         // rdkafka's commit would wait for the reports too, but in steps of 100 ms.
         loop {
             self.sender.take_reports(&mut self.reports);
@@ -143,16 +154,13 @@ impl Transactor {
         let offsets = offsets.map(|&(partition, next)| (partition, Offset::Offset(next)));
         let offsets = offset_list(&self.input_topic, offsets);
         self.sender.producer().begin_transaction()?;
-        // After a broker's restart this call can outlast its timeout for good. The thread that it
-        // holds is then left behind, with a producer that its successor fences.
-        let (sender, fence) = (self.sender.clone(), fence.clone());
-        let (reply, answer) = mpsc::channel();
-        let send = move || {
+        // After a broker's restart this call can outlast its timeout for good. The runner is
+        // then left behind, with a producer that its successor fences.
+        let (fence, (reply, answer)) = (fence.clone(), mpsc::channel());
+        self.runner.order(Box::new(move |sender| {
             let producer = sender.producer();
             let _ = reply.send(producer.send_offsets_to_transaction(&offsets, &fence, STEP));
-        };
-        // If the thread cannot start, the channel closes.
-        let _ = thread::Builder::new().name("offsets".into()).spawn(send);
+        }));
         let no_answer = KafkaError::Global(Code::OperationTimedOut);
         answer.recv_timeout(STEP + TICK).unwrap_or(Err(no_answer))
     }
@@ -168,6 +176,14 @@ impl Transactor {
         warn!(%cause, "a transaction failed; replacing the producer");
         self.is_initialized = false;
         self.sender = self.outlet.replace()?;
+        self.runner = start_runner(self.sender.clone(), &self.postbox)?;
         Ok(())
     }
+}
+
+fn start_runner(sender: Arc<Sender>, postbox: &Postbox) -> Result<Worker<Errand>> {
+    Worker::spawn("errands", postbox, move |errands: &Receiver<Errand>, _| {
+        errands.iter().for_each(|errand| errand(&sender));
+        Ok(())
+    })
 }

@@ -77,7 +77,7 @@ impl Writer {
         postbox: &Postbox,
     ) -> Result<Self> {
         let worker = Worker::spawn("transactions", postbox, move |rounds, postbox| {
-            Transactor::new(outlet, input_topic, id).serve(rounds, postbox)
+            Transactor::new(outlet, input_topic, id, postbox)?.serve(rounds)
         });
         worker.map(Self::Transactional)
     }
