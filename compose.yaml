@@ -1,7 +1,7 @@
 # One Kafka broker and one relay, for trying things out. See docs/docker.md.
 services:
   kafka:
-    image: apache/kafka:4.1.0
+    image: apache/kafka:4.2.2
     ports:
       - 127.0.0.1:9092:9092
     environment:

@@ -9,7 +9,7 @@ Runs things against a throwaway Apache Kafka broker on free loopback ports.
   tests/kafka.sh --run COMMAND...   run a command, such as an example, with KAFKA_BROKERS set
   tests/kafka.sh --serve            print the broker's address and keep it running until Ctrl-C
 
-Needs Java 17 or later, and Maven the first time. KAFKA_JARS names the folder in which Kafka is
+Needs Java 25 or later, and Maven 3.10 the first time. KAFKA_JARS names the folder in which Kafka is
 kept (default: target/kafka). --run and --serve tune the JVM for speed, and tests for a quick start.
 EOF
 }
@@ -24,13 +24,13 @@ need() {
   command -v "$1" >/dev/null || { echo "tests/kafka.sh needs $2: $1 is not on the PATH" >&2 && exit 1; }
 }
 
-need java "Java 17 or later"
+need java "Java 25 or later"
 mkdir -p "$KAFKA_JARS"
 KAFKA_JARS=$(cd "$KAFKA_JARS" && pwd)
 # A folder per list of jars, renamed into place, so neither an upgrade nor Ctrl-C leaves a mixture.
 KAFKA_JARS+=/$(cksum <"$root/tests/pom.xml" | cut -d' ' -f1)
 if [[ ! -d $KAFKA_JARS ]]; then
-  need mvn Maven
+  need mvn "Maven 3.10 or later"
   echo "Fetching Apache Kafka into $KAFKA_JARS" >&2
   mvn --batch-mode --quiet --file "$root/tests/pom.xml" dependency:copy-dependencies \
     -DincludeScope=runtime -DoutputDirectory="$KAFKA_JARS.partial"

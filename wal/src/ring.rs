@@ -42,12 +42,12 @@ impl Ring {
     /// The numbers in intact slots, in no order.
     pub(crate) fn read(folder: &Folder, log: LogId) -> Result<Vec<u64>> {
         let map = folder.open(NAME)?.map()?;
-        let slots = map.get(0, map.len()).unwrap_or_default();
-        Ok(slots
-            .chunks_exact(SLOT_BYTES)
-            .filter(|slot| slot == &encode(log, u64_at(slot, 0)))
-            .map(|slot| u64_at(slot, 0))
-            .collect())
+        let (slots, _) = map.get(0, map.len()).unwrap_or_default().as_chunks();
+        let intact = |slot: &[u8; SLOT_BYTES]| {
+            let number = u64_at(slot, 0);
+            (*slot == encode(log, number)).then_some(number)
+        };
+        Ok(slots.iter().filter_map(intact).collect())
     }
 
     /// How many puts it takes to come round to the same slot.

@@ -31,8 +31,8 @@ pub(super) fn sort_indexes<I>(
         return order.sort_by_key(key_at);
     }
     let (least, greatest) = bounds.into_inner();
-    let key_bits = bit_width(greatest - least);
-    let rank_bits = (bit_width(items.len() as u64) + SPARE_RANK_BITS)
+    let key_bits = (greatest - least).bit_width();
+    let rank_bits = (items.len().bit_width() + SPARE_RANK_BITS)
         .min(2 * MAX_DIGIT_BITS)
         .min(key_bits);
     let rank = |item| ((key(item) - least) >> (key_bits - rank_bits)) as u32;
@@ -77,10 +77,6 @@ fn deal(numbers: impl Iterator<Item = (usize, u32)>, counts: &mut [u32], to: &mu
         counts[digit] = next + 1;
         to[next as usize] = number;
     }
-}
-
-fn bit_width(number: u64) -> u32 {
-    u64::BITS - number.leading_zeros()
 }
 
 #[cfg(test)]

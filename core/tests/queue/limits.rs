@@ -1,3 +1,5 @@
+use std::assert_matches;
+
 use tourbillon::{Batch, Error, Id, Limits, MAX_KEY_BYTES, Queue};
 
 use crate::{Rig, commit, drain, schedule};
@@ -89,17 +91,17 @@ fn a_batch_with_one_record_over_a_limit_changes_nothing() {
         batch.schedule_keyed(key, 1, payload);
         queue.commit(&mut batch).unwrap_err()
     };
-    assert!(matches!(
+    assert_matches!(
         refusal(b"k", &[0; 11]),
         Error::PayloadTooLarge {
             bytes: 11,
             limit_bytes: 10
         }
-    ));
-    assert!(matches!(
+    );
+    assert_matches!(
         refusal(&vec![0; MAX_KEY_BYTES + 1], b""),
         Error::KeyTooLarge { .. }
-    ));
+    );
     assert!(queue.is_empty());
 
     for key in [vec![], vec![1; MAX_KEY_BYTES]] {
@@ -157,9 +159,6 @@ fn a_batch_that_can_never_fit_is_not_reported_as_a_full_disk() {
     let mut batch = Batch::new();
     batch.schedule(1, vec![0; DISK_BYTES as usize / 2]);
     let refusal = queue.commit(&mut batch).unwrap_err();
-    assert!(
-        matches!(refusal, Error::DiskLimitTooLow { .. }),
-        "{refusal}"
-    );
+    assert_matches!(refusal, Error::DiskLimitTooLow { .. });
     schedule(&queue, 1, vec![0; DISK_BYTES as usize / 5]);
 }

@@ -1,3 +1,4 @@
+use std::assert_matches;
 use std::fs;
 use std::os::unix::fs::FileExt;
 use std::path::Path;
@@ -43,10 +44,10 @@ fn salvage_keeps_every_intact_record_as_it_stood() {
 
     let salvaged = tourbillon::salvage(&dir, &rescued).unwrap();
     assert_eq!((salvaged.records, salvaged.gaps.len()), (2, 1));
-    assert!(matches!(
+    assert_matches!(
         tourbillon::salvage(&dir, &rescued),
         Err(Error::NotEmpty { .. })
-    ));
+    );
 
     let queue = Queue::open(&rescued, Limits::default()).unwrap();
     let retried = queue.get_by_key("key").unwrap().unwrap();

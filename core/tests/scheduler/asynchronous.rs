@@ -1,3 +1,4 @@
+use std::assert_matches;
 use std::time::{Duration, SystemTime};
 
 use futures::{FutureExt, StreamExt};
@@ -32,10 +33,7 @@ fn every_change_has_an_async_form_that_needs_no_runtime() {
 
         let mut batch = Batch::new();
         batch.schedule(later, "refused");
-        assert!(matches!(
-            scheduler.commit_async(&mut batch).await,
-            Err(Error::Closed)
-        ));
+        assert_matches!(scheduler.commit_async(&mut batch).await, Err(Error::Closed));
         assert_eq!((batch.len(), Scheduler::open(&dir)?.len()), (1, 0));
         Ok::<_, Error>(())
     })

@@ -1,3 +1,4 @@
+use std::assert_matches;
 use std::time::Duration;
 
 use tourbillon::{Batch, Delivery, Error, Found, Retry, RetryPolicy, Scheduler};
@@ -24,7 +25,7 @@ fn retries_climb_the_ladder_across_restarts_and_the_last_stays_in_hand() {
     let id = rig.scheduler.schedule_at(start(), "x").unwrap();
     let mut delivery = rig.due();
     for step in [HOUR, 5 * HOUR] {
-        assert!(matches!(delivery.retry(&policy), Ok(Retry::After(delay)) if delay == step));
+        assert_matches!(delivery.retry(&policy), Ok(Retry::After(delay)) if delay == step);
         rig.reopen();
         delivery = rig.due_after(step);
     }
@@ -135,10 +136,10 @@ fn a_delivery_outlives_its_scheduler_without_keeping_the_directory() {
 
     let reopened = Rig::open(&dir, &clock);
     assert_eq!(delivery.payload(), b"x");
-    assert!(matches!(
+    assert_matches!(
         std::thread::spawn(|| delivery.ack()).join().unwrap(),
         Err(Error::Closed)
-    ));
+    );
     assert_eq!(reopened.recv().unwrap().attempt(), 1);
 }
 

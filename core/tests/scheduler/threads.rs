@@ -1,3 +1,4 @@
+use std::assert_matches;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::thread;
 use std::time::{Duration, Instant, SystemTime};
@@ -47,10 +48,7 @@ fn each_record_goes_to_one_of_many_receivers_while_the_log_is_compacted() {
                     scheduler
                         .schedule_after(n % 500 * MICROSECOND, n.to_le_bytes())
                         .unwrap();
-                    assert!(matches!(
-                        scheduler.queue().maintain(),
-                        Ok(_) | Err(Error::Closed)
-                    ));
+                    assert_matches!(scheduler.queue().maintain(), Ok(_) | Err(Error::Closed));
                 }
             });
         }
@@ -96,13 +94,10 @@ fn closing_wakes_every_waiter() {
             );
             scheduler.close().unwrap();
             for waiter in waiters {
-                assert!(matches!(waiter.join().unwrap(), Err(Error::Closed)));
+                assert_matches!(waiter.join().unwrap(), Err(Error::Closed));
             }
         });
-        assert!(matches!(
-            scheduler.schedule_after(HOUR, "x"),
-            Err(Error::Closed)
-        ));
+        assert_matches!(scheduler.schedule_after(HOUR, "x"), Err(Error::Closed));
         scheduler.close().unwrap();
     }
 }

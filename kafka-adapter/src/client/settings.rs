@@ -203,6 +203,8 @@ impl fmt::Debug for Settings {
 
 #[cfg(test)]
 mod tests {
+    use std::assert_matches;
+
     use super::*;
     use crate::client::Sender;
     use crate::{Sasl, Tls};
@@ -277,10 +279,7 @@ mod tests {
             (Connection::new("SSL://a.invalid:1"), "bootstrap.servers"),
         ] {
             let created = Settings::new(&connection).and_then(|it| Sender::new(&it, || {}));
-            assert!(
-                matches!(&created, Err(Error::Setting { name, .. }) if name == named),
-                "{created:?}"
-            );
+            assert_matches!(&created, Err(Error::Setting { name, .. }) if name == named);
         }
         assert!(Settings::new(&Connection::new("PLAINTEXT://a.invalid:1")).is_ok());
     }

@@ -1,5 +1,6 @@
 //! What needs injected faults, and a first check of the rest that needs no Java.
 
+use std::assert_matches;
 use std::time::Duration;
 
 use rdkafka::mocking::MockCluster;
@@ -95,7 +96,7 @@ fn closing_with_the_broker_down_ends_and_says_what_is_uncommitted() {
     let consumer = consumer.commit_interval(HOUR).build().unwrap();
     consumer.poll(PATIENCE).unwrap().unwrap().ack();
     cluster.broker_down(1).unwrap();
-    assert!(matches!(consumer.close(), Err(Error::Uncommitted(_))));
+    assert_matches!(consumer.close(), Err(Error::Uncommitted(_)));
 }
 
 #[test]
@@ -129,7 +130,7 @@ fn a_handler_that_never_returns_does_not_hold_up_the_shutdown() {
     });
     member.records(4);
     wait_for_commit(&kafka, "group", "orders", 3);
-    assert!(matches!(member.stop(), Err(Error::Uncommitted(_))));
+    assert_matches!(member.stop(), Err(Error::Uncommitted(_)));
     assert_eq!(kafka.committed("group", "orders", 0), Some(3));
 }
 
@@ -158,7 +159,7 @@ fn a_dropped_batch_comes_again_and_polling_ends_with_the_shutdown() {
     assert!(consumer.poll(Duration::ZERO).unwrap().is_none());
     consumer.handle().shut_down();
     assert!(consumer.recv().unwrap().is_none());
-    assert!(matches!(consumer.poll(PATIENCE), Err(Error::ShutDown)));
+    assert_matches!(consumer.poll(PATIENCE), Err(Error::ShutDown));
 }
 
 #[test]

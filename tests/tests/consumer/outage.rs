@@ -1,3 +1,4 @@
+use std::assert_matches;
 use std::collections::BTreeSet;
 use std::env;
 use std::time::Duration;
@@ -41,10 +42,7 @@ fn over_scram_and_tls_an_outage_longer_than_every_timeout_loses_nothing() {
     broker.stop();
     in_hand.ack();
     // Had the session timed out first, there would be nothing left to commit.
-    assert!(matches!(
-        leaving.close(),
-        Ok(()) | Err(Error::Uncommitted(_))
-    ));
+    assert_matches!(leaving.close(), Ok(()) | Err(Error::Uncommitted(_)));
     member.revoked.find(|progress| progress.lost.then_some(()));
     broker.restart();
     fill(&broker, &topic, 1, 100..120);

@@ -1,3 +1,4 @@
+use std::assert_matches;
 use std::time::Duration;
 
 use tourbillon_kafka::consumer::{Builder, Record};
@@ -38,7 +39,7 @@ fn nine_to_one_holds_on_one_and_thirty_partitions_until_the_heavy_topic_is_idle(
         builder(&kafka, &unique("group"), Route::new(&heavy).weight(9)).route(Route::new(&light));
     let consumer = fetched(builder, 3900);
     for _ in 0..9 {
-        assert!(matches!(split(&consumer, &heavy), (89..=91, 9..=11)));
+        assert_matches!(split(&consumer, &heavy), (89..=91, 9..=11));
     }
     split(&consumer, &heavy);
     split(&consumer, &heavy);

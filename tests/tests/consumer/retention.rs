@@ -1,3 +1,4 @@
+use std::assert_matches;
 use std::ops::Range;
 
 use futures::executor::block_on;
@@ -96,5 +97,5 @@ fn the_gaps_that_transactions_leave_are_no_expiry() {
     assert_eq!(offsets(&member.records(2)), [0, 4]);
     let events = member.events.clone();
     member.stop().unwrap();
-    assert!(matches!(events.all()[..], [Event::Assigned(_)]));
+    assert_matches!(events.all()[..], [Event::Assigned(_)]);
 }

@@ -1,3 +1,4 @@
+use std::assert_matches;
 use std::net::TcpListener;
 use std::time::Duration;
 
@@ -32,10 +33,7 @@ fn properties_that_break_a_guarantee_or_do_not_exist_are_refused_by_name() {
         ("lingr.ms", "1", "lingr.ms"),
     ] {
         let opened = Producer::open(&dir, &kafka.connection().set(typed, value));
-        assert!(
-            matches!(&opened, Err(Error::Setting { name, .. }) if name == named),
-            "{opened:?}"
-        );
+        assert_matches!(&opened, Err(Error::Setting { name, .. }) if name == named);
     }
     assert!(
         Producer::builder(&kafka.connection())
@@ -52,20 +50,14 @@ fn what_can_never_be_sent_is_refused_at_the_call_and_the_largest_that_can_arrive
     let (_dir, producer) = open(&kafka.connection().set("message.max.bytes", "1000"));
     let small = Message::new("small");
     for topic in ["", "..", "two words", "nul\0", "ünicode", &"x".repeat(250)] {
-        assert!(
-            matches!(producer.send(topic, &small), Err(Error::TopicName(_))),
-            "{topic:?}"
-        );
+        assert_matches!(producer.send(topic, &small), Err(Error::TopicName(_)));
     }
-    assert!(matches!(
+    assert_matches!(
         producer.send(("t", -1), &small),
         Err(Error::Partition { .. })
-    ));
+    );
     let too_large = producer.send_batch("t", [small, Message::new([0; 1_000])]);
-    assert!(matches!(
-        too_large,
-        Err(Error::MessageTooLarge { limit: 1_000, .. })
-    ));
+    assert_matches!(too_large, Err(Error::MessageTooLarge { limit: 1_000, .. }));
     assert_eq!(producer.stats().pending, 0);
 
     (0..1_000)
@@ -84,15 +76,15 @@ fn what_can_never_be_sent_is_refused_at_the_call_and_the_largest_that_can_arrive
 fn a_log_has_one_producer_until_that_is_closed() {
     let (_cluster, kafka) = mock(&["t"]);
     let (dir, producer) = open(&kafka.connection());
-    assert!(matches!(
+    assert_matches!(
         Producer::open(&dir, &kafka.connection()),
         Err(Error::Storage(_))
-    ));
+    );
     producer.clone().close().unwrap();
-    assert!(matches!(
+    assert_matches!(
         producer.send("t", &Message::new("late")),
         Err(Error::Storage(_))
-    ));
+    );
     assert!(producer.flush(Duration::MAX).is_err());
     Producer::open(&dir, &kafka.connection()).unwrap();
 }

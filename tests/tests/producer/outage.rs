@@ -1,3 +1,4 @@
+use std::assert_matches;
 use std::io::{BufRead, BufReader};
 use std::process::Stdio;
 use std::time::{Duration, Instant};
@@ -87,7 +88,7 @@ fn a_full_log_refuses_sends_and_takes_them_again_once_kafka_has_drained_it() {
     let taken = (0..1_000)
         .take_while(|_| producer.send("t", &message).is_ok())
         .count();
-    assert!(matches!(producer.send("t", &message), Err(Error::Storage(error)) if error.is_full()));
+    assert_matches!(producer.send("t", &message), Err(Error::Storage(error)) if error.is_full());
 
     cluster.broker_up(1).unwrap();
     producer.flush(PATIENCE).unwrap();

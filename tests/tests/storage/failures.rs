@@ -1,5 +1,6 @@
 //! A disk that fails once, or fills, under a scheduler.
 
+use std::assert_matches;
 use std::sync::{Arc, Barrier};
 use std::thread;
 use std::time::{Duration, UNIX_EPOCH};
@@ -56,10 +57,7 @@ fn a_failed_sync_stops_all_work_and_reopening_leaves_no_hole() {
         queue.pop(1).map(drop),
         queue.close(),
     ] {
-        assert!(
-            matches!(refused, Err(Error::Log(wal::Error::Poisoned(_)))),
-            "{refused:?}"
-        );
+        assert_matches!(refused, Err(Error::Log(wal::Error::Poisoned(_))));
     }
 
     let queue = open(&disk);
@@ -83,10 +81,7 @@ fn a_full_disk_is_an_error_until_draining_frees_it() {
         let scheduler = open();
         let fill = || scheduler.schedule_batch([(UNIX_EPOCH, [7; 10_000]); 4]);
         let refusal = std::iter::repeat_with(fill).find_map(Result::err).unwrap();
-        assert!(
-            matches!(refusal, Error::Log(wal::Error::DiskFull { .. })),
-            "{refusal}"
-        );
+        assert_matches!(refusal, Error::Log(wal::Error::DiskFull { .. }));
         let confirmed = scheduler.len();
         assert!(confirmed > 250, "{confirmed}");
         drop(scheduler);

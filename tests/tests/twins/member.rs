@@ -1,5 +1,6 @@
 //! A member's process: the test itself, run again with these variables.
 
+use std::assert_matches;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 use std::{env, io, slice, thread};
@@ -35,7 +36,7 @@ pub fn serve(setup: Setup) -> bool {
         false => consumer.run(move |record| handle(slice::from_ref(record), &journal)),
     };
     // What was left uncommitted shows in the outcome.
-    assert!(matches!(closed, Ok(()) | Err(Error::Uncommitted(_))));
+    assert_matches!(closed, Ok(()) | Err(Error::Uncommitted(_)));
     true
 }
 

@@ -1,3 +1,5 @@
+use std::assert_matches;
+
 use tourbillon_wal::{Directory, Error, Options};
 
 use crate::{SMALL, append, places, try_append};
@@ -47,12 +49,9 @@ fn threads_that_append_and_sync_together_each_keep_their_order() {
 fn a_directory_is_locked_until_its_log_is_closed() {
     for place in places() {
         let (log, _) = place.open();
-        assert!(matches!(
-            Directory::open(place.dir.path()),
-            Err(Error::Locked { .. })
-        ));
+        assert_matches!(Directory::open(place.dir.path()), Err(Error::Locked { .. }));
         log.close().unwrap();
-        assert!(matches!(try_append(&log, &["late"], 0), Err(Error::Closed)));
+        assert_matches!(try_append(&log, &["late"], 0), Err(Error::Closed));
         assert!(place.open().1.is_empty());
     }
 }
@@ -83,13 +82,13 @@ fn headroom_that_was_kept_is_there_when_the_limit_is_reached() {
         let (log, _) = place.open_with(options).unwrap();
         let refusal =
             std::iter::repeat_with(|| try_append(&log, &[[0; 88]], 20_000)).find_map(Result::err);
-        assert!(matches!(
+        assert_matches!(
             refusal,
             Some(Error::LimitReached {
                 limit_bytes: LIMIT,
                 ..
             })
-        ));
+        );
         for _ in 0..190 {
             append(&log, &[[0; 88]]);
         }

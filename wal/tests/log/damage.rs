@@ -1,3 +1,4 @@
+use std::assert_matches;
 use std::fs;
 
 use proptest::prelude::*;
@@ -83,9 +84,7 @@ fn a_missing_segment_is_damage_wherever_it_was() {
         let mut entries = fill(&place);
         assert_eq!(entries.last().unwrap().0.segment, 4);
         fs::remove_file(place.segment(number)).unwrap();
-        assert!(
-            matches!(refusal(&place), Error::Damaged { path, .. } if path == place.segment(number))
-        );
+        assert_matches!(refusal(&place), Error::Damaged { path, .. } if path == place.segment(number));
 
         let (bodies, gaps) = salvage(&place);
         entries.retain(|(at, _)| at.segment != number);
@@ -112,7 +111,7 @@ fn a_lost_mark_is_damage_and_salvage_finds_everything() {
     let [place, _] = places();
     let entries = fill(&place);
     fs::remove_file(place.mark()).unwrap();
-    assert!(matches!(refusal(&place), Error::Damaged { path, .. } if path == place.mark()));
+    assert_matches!(refusal(&place), Error::Damaged { path, .. } if path == place.mark());
     let (bodies, gaps) = salvage(&place);
     assert_eq!((bodies.len(), gaps.len()), (entries.len(), 1));
 }
@@ -144,7 +143,7 @@ fn a_flipped_bit_in_the_version_is_damage_and_no_newer_format() {
     let [place, _] = places();
     fill(&place);
     edit(&place.segment(2), |bytes| bytes[10] ^= 0x20);
-    assert!(matches!(refusal(&place), Error::Damaged { .. }));
+    assert_matches!(refusal(&place), Error::Damaged { .. });
 }
 
 proptest! {

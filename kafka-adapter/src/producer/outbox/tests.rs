@@ -1,3 +1,4 @@
+use std::assert_matches;
 use std::sync::Arc;
 
 use tourbillon::Limits;
@@ -451,6 +452,6 @@ fn a_queue_with_other_records_is_refused_and_left_alone() {
     batch.schedule(START_US, b"a reminder");
     rig.queue.commit(&mut batch).unwrap();
     let opened = Outbox::open(&rig.queue, OutboxLimits::default(), START_US);
-    assert!(matches!(opened, Err(Error::Malformed(_))));
+    assert_matches!(opened, Err(Error::Malformed(_)));
     assert_eq!(rig.queue.len(), 1);
 }

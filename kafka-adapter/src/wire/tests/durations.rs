@@ -1,3 +1,4 @@
+use std::assert_matches;
 use std::time::Duration;
 
 use crate::wire::{DurationFault, parse_duration};
@@ -45,7 +46,7 @@ fn a_negative_duration_has_already_passed() {
 fn a_duration_with_no_unit_is_refused() {
     for text in ["0", "5", "1.5", "300000"] {
         let fault = parse_duration(text).unwrap_err();
-        assert!(matches!(fault, DurationFault::NoUnit(_)), "{fault}");
+        assert_matches!(fault, DurationFault::NoUnit(_));
     }
 }
 
@@ -53,7 +54,7 @@ fn a_duration_with_no_unit_is_refused() {
 fn months_and_years_are_refused() {
     for text in ["1 month", "P1M", "1y", "5M"] {
         let fault = parse_duration(text).unwrap_err();
-        assert!(matches!(fault, DurationFault::Calendar(_)), "{fault}");
+        assert_matches!(fault, DurationFault::Calendar(_));
     }
 }
 
@@ -61,7 +62,7 @@ fn months_and_years_are_refused() {
 fn what_is_not_a_duration_is_refused() {
     for text in ["", "soon", "1h 30", "PT", "99999999999999999999999s"] {
         let fault = parse_duration(text).unwrap_err();
-        assert!(matches!(fault, DurationFault::Unreadable(_)), "{fault}");
+        assert_matches!(fault, DurationFault::Unreadable(_));
     }
 }
 
@@ -69,6 +70,6 @@ fn what_is_not_a_duration_is_refused() {
 fn a_comma_that_may_group_thousands_is_refused() {
     for text in ["1,000ms", "1,500 S", "1h 2,000s", "1,000d"] {
         let fault = parse_duration(text).unwrap_err();
-        assert!(matches!(fault, DurationFault::Comma(_)), "{fault}");
+        assert_matches!(fault, DurationFault::Comma(_));
     }
 }

@@ -1,3 +1,5 @@
+use std::assert_matches;
+
 use super::NINE_US;
 use crate::wire::{TimeFault, parse_time};
 
@@ -75,7 +77,7 @@ fn a_time_with_no_zone_is_refused() {
         "2030-01-31T09:00:00[Europe/Paris]",
     ] {
         let fault = parse_time(text).unwrap_err();
-        assert!(matches!(fault, TimeFault::NoZone(_)), "{fault}");
+        assert_matches!(fault, TimeFault::NoZone(_));
     }
 }
 
@@ -83,10 +85,10 @@ fn a_time_with_no_zone_is_refused() {
 fn other_counts_of_digits_are_refused() {
     for count in (1..40).filter(|count| ![10, 13, 16, 19].contains(count)) {
         let fault = parse_time("1".repeat(count)).unwrap_err();
-        assert!(matches!(fault, TimeFault::DigitCount(_)), "{fault}");
+        assert_matches!(fault, TimeFault::DigitCount(_));
     }
     let fault = parse_time("1896080400123.5").unwrap_err();
-    assert!(matches!(fault, TimeFault::DigitCount(_)), "{fault}");
+    assert_matches!(fault, TimeFault::DigitCount(_));
 }
 
 #[test]
@@ -103,6 +105,6 @@ fn what_is_not_a_time_is_refused() {
         "1.8960804e9",
     ] {
         let fault = parse_time(text).unwrap_err();
-        assert!(matches!(fault, TimeFault::Unreadable(_)), "{fault}");
+        assert_matches!(fault, TimeFault::Unreadable(_));
     }
 }

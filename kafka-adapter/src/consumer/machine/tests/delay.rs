@@ -1,3 +1,5 @@
+use std::assert_matches;
+
 use super::*;
 
 const LOG: Watermarks = Watermarks { low: 0, high: 0 };
@@ -49,10 +51,7 @@ fn missing_and_far_future_timestamps_count_from_the_fetch_and_are_reported_once(
         rig.pass(1);
         assert_eq!(rig.handle_all(), [0, 1, 2]);
         rig.actions();
-        assert!(matches!(
-            rig.events[..],
-            [Event::BadTimestamp { offset: 0, .. }]
-        ));
+        assert_matches!(rig.events[..], [Event::BadTimestamp { offset: 0, .. }]);
     }
 }
 

@@ -1,3 +1,5 @@
+use std::assert_matches;
+
 use super::*;
 
 fn last_handled(progress: &[Progress]) -> Vec<Option<i64>> {
@@ -93,7 +95,7 @@ fn a_paused_partition_is_resumed_before_it_is_released() {
     rig.fetch(A0, 0..2);
     rig.machine.handle_revoked(vec![A0], false, rig.now);
     let actions = rig.actions();
-    assert!(matches!(
+    assert_matches!(
         actions[..],
         [
             Action::Pause(A0),
@@ -101,7 +103,7 @@ fn a_paused_partition_is_resumed_before_it_is_released() {
             Action::Resume(A0, _),
             Action::Release(_)
         ]
-    ));
+    );
     rig.pass(HOUR);
     assert_eq!(rig.handle_all(), NOTHING);
 }
@@ -112,9 +114,7 @@ fn events_after_refusals(refusals: usize) -> Vec<Event> {
     rig.fetch(A0, 0..2);
     rig.handle_all();
     for _ in 0..refusals {
-        assert!(
-            matches!(wait_for_action(&mut rig), Action::Commit(offsets) if offsets == [(A0, 2)])
-        );
+        assert_matches!(wait_for_action(&mut rig), Action::Commit(offsets) if offsets == [(A0, 2)]);
         rig.machine.handle_committed(Err("busy".into()), rig.now);
     }
     assert_eq!(rig.commit(), [(A0, 2)]);
@@ -127,7 +127,7 @@ fn events_after_refusals(refusals: usize) -> Vec<Event> {
 fn a_refused_commit_is_tried_again_and_reported_once_if_that_persists() {
     assert!(events_after_refusals(3).is_empty());
     let events = events_after_refusals(20);
-    assert!(matches!(&events[..], [Event::Trouble { cause, .. }] if cause == "busy"));
+    assert_matches!(&events[..], [Event::Trouble { cause, .. }] if cause == "busy");
 }
 
 #[test]
@@ -135,7 +135,7 @@ fn handouts_wait_for_a_commit_that_is_overdue_and_that_is_reported() {
     let mut rig = Rig::new(rules(1), &[A0]);
     rig.fetch(A0, 0..1);
     rig.handle_all();
-    assert!(matches!(wait_for_action(&mut rig), Action::Commit(_)));
+    assert_matches!(wait_for_action(&mut rig), Action::Commit(_));
     rig.pass(5 * SECOND - 1);
     rig.fetch(A0, 1..2);
     assert_eq!(rig.handle_all(), [1]);
@@ -143,7 +143,7 @@ fn handouts_wait_for_a_commit_that_is_overdue_and_that_is_reported() {
     rig.fetch(A0, 2..3);
     assert_eq!(rig.handle_all(), NOTHING);
     rig.actions();
-    assert!(matches!(rig.events[..], [Event::Trouble { .. }]));
+    assert_matches!(rig.events[..], [Event::Trouble { .. }]);
     assert_eq!(rig.machine.stats().troubles, 1);
     rig.machine
         .handle_committed(Err("illegal generation".into()), rig.now);
@@ -176,9 +176,9 @@ fn a_shutdown_that_abandons_a_handler_says_so() {
     rig.fetch(A0, 0..2);
     let _stuck = rig.take(Shape::Batch).unwrap();
     rig.machine.handle_shutdown(rig.now);
-    assert!(matches!(wait_for_action(&mut rig), Action::ShutdownHook(_)));
+    assert_matches!(wait_for_action(&mut rig), Action::ShutdownHook(_));
     next_action!(rig, Action::Close(left) if left.unfinished == 1);
-    assert!(matches!(rig.events[..], [Event::Abandoned(_)]));
+    assert_matches!(rig.events[..], [Event::Abandoned(_)]);
 }
 
 #[test]
@@ -251,5 +251,5 @@ fn a_handler_that_hangs_is_reported_once() {
     for _ in 0..400 {
         rig.commit();
     }
-    assert!(matches!(rig.events[..], [Event::Stalled(_)]));
+    assert_matches!(rig.events[..], [Event::Stalled(_)]);
 }

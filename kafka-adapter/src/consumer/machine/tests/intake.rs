@@ -1,3 +1,5 @@
+use std::assert_matches;
+
 use super::*;
 
 fn with_look_ahead(bytes: usize, partitions: &[Partition]) -> Rig {
@@ -142,5 +144,5 @@ fn a_recreated_log_is_reported_read_and_committed_from_its_start() {
     rig.fetch(A0, 0..2);
     assert_eq!(rig.handle_all(), [100, 0, 1]);
     assert_eq!(rig.commit(), [(A0, 2)]);
-    assert!(matches!(rig.events[..], [Event::Rewound { offset: 0, .. }]));
+    assert_matches!(rig.events[..], [Event::Rewound { offset: 0, .. }]);
 }

@@ -1,3 +1,5 @@
+use std::assert_matches;
+
 use tempfile::TempDir;
 use tourbillon::{Batch, Limits, Queue};
 
@@ -167,10 +169,7 @@ fn shutdown_returns_unhandled_and_foreign_records_to_the_queue() {
     parked.hand_in_due();
     parked.rig.machine.handle_shutdown(parked.rig.now);
     next_action!(parked.rig, Action::ShutdownHook(_));
-    assert!(matches!(
-        parked.rig.events.last(),
-        Some(Event::Trouble { .. })
-    ));
+    assert_matches!(parked.rig.events.last(), Some(Event::Trouble { .. }));
     parked.apply();
     parked.apply();
     next_action!(parked.rig, Action::Close(left) if left == Leftovers::default());

@@ -1,3 +1,5 @@
+use std::assert_matches;
+
 use super::*;
 use crate::consumer::dead_letter_headers as names;
 use crate::{Header, Message};
@@ -50,9 +52,7 @@ fn jitter_spreads_the_retries_of_records_that_failed_together() {
     rig.fetch(A1, 0..1);
     rig.handle(fails_at(0));
     rig.actions();
-    assert!(
-        matches!(&rig.events[..], [Event::Failed { next: a, .. }, Event::Failed { next: b, .. }] if a != b)
-    );
+    assert_matches!(&rig.events[..], [Event::Failed { next: a, .. }, Event::Failed { next: b, .. }] if a != b);
 }
 
 #[test]
@@ -135,7 +135,7 @@ fn a_dead_letter_that_cannot_be_written_holds_its_partition_and_is_sent_again() 
     let (ticket, first) = letter(&mut rig);
     rig.stored(ticket, refusal(false));
     assert!(rig.action().is_none() && rig.handle_all().is_empty());
-    assert!(matches!(rig.events.last(), Some(Event::Trouble { .. })));
+    assert_matches!(rig.events.last(), Some(Event::Trouble { .. }));
     rig.pass(SECOND);
     assert_eq!(letter(&mut rig).1, first);
 }
@@ -152,7 +152,7 @@ fn a_record_that_is_too_large_for_the_dead_letter_topic_is_kept() {
             rig.stored(ticket, refusal(true));
         }
         assert!(rig.action().is_none());
-        assert!(matches!(rig.events.last(), Some(Event::Trouble { .. })));
+        assert_matches!(rig.events.last(), Some(Event::Trouble { .. }));
         rig.pass(SECOND);
     }
 }
@@ -176,13 +176,13 @@ fn where_pointers_are_allowed_a_letter_drops_its_added_headers_and_then_the_reco
     );
     rig.stored(ticket, Ok(()));
     assert_eq!(rig.commit(), [(A0, 1)]);
-    assert!(matches!(
+    assert_matches!(
         rig.events.last(),
         Some(Event::DeadLettered {
             form: LetterForm::Pointer,
             ..
         })
-    ));
+    );
 }
 
 #[test]
@@ -192,13 +192,13 @@ fn a_route_with_no_dead_letter_topic_never_drops_a_record() {
     for _ in 0..20 {
         assert_eq!(offsets(&rig.handle(permanent)), [0]);
         assert_eq!(rig.commit(), []);
-        assert!(matches!(
+        assert_matches!(
             rig.events.last(),
             Some(Event::Failed {
                 next: Next::Keep(_),
                 ..
             })
-        ));
+        );
         rig.pass(SECOND);
     }
     assert_eq!(rig.handle_all(), [0, 1]);
