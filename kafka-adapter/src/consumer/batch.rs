@@ -1,7 +1,7 @@
 use std::fmt;
 use std::marker::PhantomData;
 
-use super::shared::InHand;
+use super::in_hand::InHand;
 use super::{Consumer, HandlerError, HandlerResult, Record};
 
 /// Records from a poll, with each route in its share and each partition in order.
@@ -33,12 +33,8 @@ impl Batch<'_> {
     ///
     /// A record on which it fails or panics is retried, and the rest of that partition comes after
     /// it. On a rebalance or shutdown it stops early, and the rest come again, here or elsewhere.
-    pub fn each(mut self, mut handler: impl FnMut(&Record) -> HandlerResult) {
-        let handout = &mut *self.in_hand;
-        while let Some(record) = handout.next_record() {
-            let result = HandlerError::catch(|| handler(record));
-            handout.finish_record(result);
-        }
+    pub fn each(mut self, handler: impl FnMut(&Record) -> HandlerResult) {
+        self.in_hand.each(handler);
     }
 
     /// Says that all records were handled.
@@ -50,11 +46,6 @@ impl Batch<'_> {
     /// again in smaller batches, until the one at fault fails alone.
     pub fn fail(mut self, error: impl Into<HandlerError>) {
         self.in_hand.finish(Err(error.into()));
-    }
-
-    pub(super) fn whole(mut self, handler: impl FnOnce(&[Record]) -> HandlerResult) {
-        let result = HandlerError::catch(|| handler(self.records()));
-        self.in_hand.finish(result);
     }
 }
 

@@ -25,7 +25,7 @@ impl Handle {
     pub fn set_weight(&self, topic: &str, weight: u32) -> Result<()> {
         let (route, weight) = (self.route(topic)?, check_weight(weight)?);
         self.shared
-            .update(|machine, _| machine.set_weight(route, weight));
+            .with(|machine, _| machine.set_weight(route, weight));
         Ok(())
     }
 
@@ -36,7 +36,7 @@ impl Handle {
     pub fn set_rate_limit(&self, topic: &str, per_second: Option<u32>) -> Result<()> {
         let (route, limit) = (self.route(topic)?, check_rate_limit(per_second)?);
         self.shared
-            .update(|machine, now| machine.set_rate_limit(route, limit, now));
+            .with(|machine, now| machine.set_rate_limit(route, limit, now));
         Ok(())
     }
 

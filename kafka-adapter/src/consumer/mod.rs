@@ -23,8 +23,10 @@ mod event;
 mod group;
 mod handle;
 mod handler_error;
+mod in_hand;
 #[doc(hidden)]
 pub mod machine;
+mod receivers;
 mod record;
 mod route;
 mod run;

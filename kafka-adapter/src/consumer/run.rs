@@ -3,8 +3,9 @@
 use std::sync::Arc;
 use std::thread;
 
+use super::in_hand::InHand;
 use super::machine::Shape;
-use super::{Batch, Consumer, HandlerResult, Record};
+use super::{Consumer, HandlerResult, Record};
 use crate::{Error, Result};
 
 impl Consumer {
@@ -19,11 +20,11 @@ impl Consumer {
         self,
         handler: impl Fn(&Record) -> HandlerResult + Send + Sync + 'static,
     ) -> Result<()> {
-        self.run_threads(Shape::Slice, move |batch| batch.each(&handler))
+        self.run_threads(Shape::Slice, move |in_hand| in_hand.each(&handler))
     }
 
     /// As [`run`](Self::run), with a batch of one partition at a time. A failure has the effect of
-    /// [`Batch::fail`].
+    /// [`Batch::fail`](super::Batch::fail).
     ///
     /// # Errors
     /// As [`close`](Self::close), or [`Error::Thread`].
@@ -31,13 +32,13 @@ impl Consumer {
         self,
         handler: impl Fn(&[Record]) -> HandlerResult + Send + Sync + 'static,
     ) -> Result<()> {
-        self.run_threads(Shape::Batch, move |batch| batch.whole(&handler))
+        self.run_threads(Shape::Batch, move |in_hand| in_hand.whole(&handler))
     }
 
     fn run_threads(
         self,
         shape: Shape,
-        work: impl Fn(Batch<'_>) + Send + Sync + 'static,
+        work: impl Fn(&mut InHand) + Send + Sync + 'static,
     ) -> Result<()> {
         let work = Arc::new(work);
         for _ in 0..self.shared.rules.concurrency {
@@ -46,8 +47,11 @@ impl Consumer {
             thread::Builder::new()
                 .name("tourbillon-handler".into())
                 .spawn(move || {
-                    while let Ok(in_hand) = shared.receive(shape, None) {
-                        work(Batch::new(in_hand));
+                    let wait = || shared.receive(shape, None).ok();
+                    let mut next = wait();
+                    while let Some(mut in_hand) = next {
+                        work(&mut in_hand);
+                        next = in_hand.exchange().or_else(wait);
                     }
                 })
                 .map_err(Error::Thread)?;

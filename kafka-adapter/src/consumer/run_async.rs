@@ -1,16 +1,18 @@
 //! Handlers as futures, on any runtime. A thread does the waiting, since runtimes' timers tick in
 //! milliseconds.
 
+use std::future::poll_fn;
 use std::panic::AssertUnwindSafe;
 use std::pin::pin;
+use std::task::Poll;
 use std::thread;
 
 use futures_channel::{mpsc, oneshot};
 use futures_util::future::{Either, select};
 use futures_util::{FutureExt, StreamExt};
 
+use super::in_hand::InHand;
 use super::machine::Shape;
-use super::shared::InHand;
 use super::{Consumer, Handle, HandlerError, HandlerResult, Record};
 use crate::{Error, Result};
 
@@ -35,6 +37,7 @@ impl Consumer {
                 let result = catch(async { handler(record).await }).await;
                 in_hand.finish_record(result);
             }
+            in_hand
         })
         .await
     }
@@ -52,13 +55,14 @@ impl Consumer {
             let records = in_hand.records().to_vec();
             let result = catch(async { handler(records).await }).await;
             in_hand.finish(result);
+            in_hand
         })
         .await
     }
 
     async fn run_futures<F>(self, shape: Shape, work: impl Fn(InHand) -> F) -> Result<()>
     where
-        F: Future<Output = ()>,
+        F: Future<Output = InHand>,
     {
         // The machine limits how many handouts are out.
         let (hand_over, handouts) = mpsc::unbounded();
@@ -75,7 +79,15 @@ impl Consumer {
                 let _ = report.send(self.close());
             })
             .map_err(Error::Thread)?;
-        let handlers = pin!(handouts.for_each_concurrent(None, work));
+        let work = &work;
+        let handlers = pin!(
+            handouts.for_each_concurrent(None, |mut in_hand| async move {
+                while let Some(next) = work(in_hand).await.exchange() {
+                    in_hand = next;
+                    give_way().await;
+                }
+            })
+        );
         let outcome = match select(handlers, outcome).await {
             Either::Left(((), outcome)) => outcome.await,
             Either::Right((outcome, _overdue_handlers)) => outcome,
@@ -88,6 +100,19 @@ impl Drop for ShutDownOnDrop {
     fn drop(&mut self) {
         self.0.shut_down();
     }
+}
+
+/// A handler that never waits would otherwise keep its task for as long as there is a backlog.
+async fn give_way() {
+    let mut has_given_way = false;
+    poll_fn(|context| {
+        if std::mem::replace(&mut has_given_way, true) {
+            return Poll::Ready(());
+        }
+        context.waker().wake_by_ref();
+        Poll::Pending
+    })
+    .await;
 }
 
 async fn catch(handler: impl Future<Output = HandlerResult>) -> HandlerResult {

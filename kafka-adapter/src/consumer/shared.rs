@@ -3,11 +3,13 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use parking_lot::{Condvar, Mutex};
+use parking_lot::{Condvar, Mutex, MutexGuard};
 use rdkafka::error::KafkaError;
 use tourbillon::{Alarm, Clock};
 
-use super::machine::{Action, Handout, Leftovers, Machine, Now, Rules, Shape};
+use super::in_hand::InHand;
+use super::machine::{Action, Leftovers, Machine, Now, Rules, Shape, micros};
+use super::receivers::Receivers;
 use crate::{Error, Result};
 
 /// Leaving only spares the group a session timeout, so a dead broker is not waited for.
@@ -20,9 +22,6 @@ pub(super) struct Shared {
     core: Mutex<Core>,
     clock: Clock,
     started: Instant,
-    /// Held by the one receiver that sleeps toward the next deadline. The others wait for it.
-    lookout: Mutex<()>,
-    receiver_alarm: Alarm,
     life: Mutex<Life>,
     life_changed: Condvar,
 }
@@ -31,6 +30,7 @@ struct Core {
     machine: Machine,
     /// When the driver will next ask for actions by itself, on the steady clock.
     driver_wake_us: u64,
+    receivers: Receivers,
 }
 
 #[derive(Default)]
@@ -43,10 +43,10 @@ struct Life {
     has_left: bool,
 }
 
-/// A handout that goes back to the machine when it is dropped.
-pub(super) struct InHand {
-    shared: Arc<Shared>,
-    handout: Option<Handout>,
+/// Whether a change to the machine may have left something for a receiver that sleeps.
+enum Receiver {
+    IsWanted,
+    HasLooked,
 }
 
 /// Why a receiver got no records.
@@ -70,11 +70,10 @@ impl Shared {
             core: Mutex::new(Core {
                 machine,
                 driver_wake_us: 0,
+                receivers: Receivers::default(),
             }),
             clock,
             started: Instant::now(),
-            lookout: Mutex::new(()),
-            receiver_alarm: Alarm::new(),
             life: Mutex::default(),
             life_changed: Condvar::new(),
         }
@@ -87,41 +86,27 @@ impl Shared {
             .position(|route| &*route.topic == topic)
     }
 
-    /// Calls the machine, and wakes the driver if that brought its work forward.
+    /// Calls the machine, and wakes whoever that has brought work forward for.
     pub fn with<T>(&self, call: impl FnOnce(&mut Machine, Now) -> T) -> T {
-        let mut core = self.core.lock();
-        // Read under the lock, so that the machine never sees the steady clock go back.
-        let now = self.now();
+        let (mut core, now) = self.lock();
         let result = call(&mut core.machine, now);
-        let wait_us = core.machine.next_action_in_us(now);
-        if wait_us
-            .is_some_and(|wait_us| now.steady_us.saturating_add(wait_us) < core.driver_wake_us)
-        {
-            core.driver_wake_us = 0;
-            drop(core);
-            self.driver_alarm.ring();
-        }
+        self.unlock(core, now, Receiver::IsWanted);
         result
-    }
-
-    /// As [`with`](Self::with), for a call that may bring a handout forward.
-    pub fn update(&self, call: impl FnOnce(&mut Machine, Now)) {
-        self.with(call);
-        self.receiver_alarm.ring();
     }
 
     /// The driver's next action, or how long it may sleep, up to `longest`. Nobody wakes it for
     /// work that is due after that, which spares a receiver the system call.
     pub fn next_action(&self, longest: Duration) -> Result<Action, Duration> {
-        let mut core = self.core.lock();
-        let now = self.now();
+        let (mut core, now) = self.lock();
         core.driver_wake_us = 0;
-        core.machine.poll_action(now).ok_or_else(|| {
+        let action = core.machine.poll_action(now).ok_or_else(|| {
             let wait_us = core.machine.next_action_in_us(now).unwrap_or(u64::MAX);
             let wait_us = wait_us.min(longest.as_micros() as u64);
             core.driver_wake_us = now.steady_us.saturating_add(wait_us);
             Duration::from_micros(wait_us)
-        })
+        });
+        self.unlock(core, now, Receiver::IsWanted);
+        action
     }
 
     /// Waits for records. The caller sleeps toward their deadline itself, which saves a wake-up.
@@ -130,49 +115,85 @@ impl Shared {
         shape: Shape,
         until: Option<Instant>,
     ) -> Result<InHand, Nothing> {
-        let mut lookout = None;
+        let mut ticket = None;
         loop {
-            let wait = match self.try_receive(shape)? {
-                Ok(in_hand) => return Ok(in_hand),
-                Err(wait) => wait.min(self.max_wait),
+            let (mut core, now) = self.lock();
+            ticket.inspect(|&ticket| core.receivers.remove(ticket));
+            let left = || {
+                until.map_or(Duration::MAX, |at| {
+                    at.saturating_duration_since(Instant::now())
+                })
             };
-            let left = until.map(|until| until.saturating_duration_since(Instant::now()));
-            if left == Some(Duration::ZERO) {
-                return Err(Nothing::TimedOut);
-            }
-            if lookout.is_some() {
-                self.receiver_alarm
-                    .wait(left.map_or(wait, |left| left.min(wait)));
+            let outcome = if core.machine.is_shutting_down() {
+                Err(Nothing::ShuttingDown)
+            } else if let Some(handout) = core.machine.poll_handout(shape, now) {
+                Ok(InHand::new(Arc::clone(self), handout))
+            } else if left().is_zero() {
+                Err(Nothing::TimedOut)
             } else {
-                lookout = match until {
-                    Some(until) => self.lookout.try_lock_until(until),
-                    None => Some(self.lookout.lock()),
-                };
-            }
+                let (alarm, wait) = (Alarm::new(), self.sleep_for(&core, now).min(left()));
+                let wake_us = now.steady_us.saturating_add(micros(wait));
+                ticket = Some(core.receivers.add(alarm.clone(), wake_us));
+                self.unlock(core, now, Receiver::HasLooked);
+                alarm.wait(wait);
+                continue;
+            };
+            self.unlock(core, now, Receiver::IsWanted);
+            return outcome;
         }
     }
 
-    fn try_receive(self: &Arc<Self>, shape: Shape) -> Result<Result<InHand, Duration>, Nothing> {
-        self.with(|machine, now| {
-            if machine.is_shutting_down() {
-                return Err(Nothing::ShuttingDown);
-            }
-            Ok(match machine.poll_handout(shape, now) {
-                Some(handout) => Ok(InHand {
-                    shared: Arc::clone(self),
-                    handout: Some(handout),
-                }),
-                None => Err(machine
-                    .next_handout_in_us(now)
-                    .map_or(Duration::MAX, Duration::from_micros)),
-            })
-        })
+    /// How long a receiver that has found nothing may sleep.
+    fn sleep_for(&self, core: &Core, now: Now) -> Duration {
+        let wait_us = core.machine.next_handout_in_us(now).unwrap_or(u64::MAX);
+        let wait_us = wait_us.min(micros(self.max_wait));
+        match core.receivers.will_look_by(now.steady_us + wait_us) {
+            true => Duration::MAX,
+            false => Duration::from_micros(wait_us),
+        }
+    }
+
+    /// The time is read under the lock, so that the machine never sees the steady clock go back.
+    fn lock(&self) -> (MutexGuard<'_, Core>, Now) {
+        (self.core.lock(), self.now())
+    }
+
+    /// Rings only after the lock is free, since whoever wakes needs it.
+    fn unlock(&self, mut core: MutexGuard<'_, Core>, now: Now, receiver: Receiver) {
+        let wait_us = core.machine.next_action_in_us(now);
+        let wakes_driver = wait_us
+            .is_some_and(|wait_us| now.steady_us.saturating_add(wait_us) < core.driver_wake_us);
+        if wakes_driver {
+            core.driver_wake_us = 0;
+        }
+        let receiver_alarm = match receiver {
+            Receiver::IsWanted => self.call_receiver(&mut core, now),
+            Receiver::HasLooked => None,
+        };
+        drop(core);
+        if wakes_driver {
+            self.driver_alarm.ring();
+        }
+        receiver_alarm.inspect(Alarm::ring);
+    }
+
+    /// At a shutdown each receiver that leaves calls the next.
+    fn call_receiver(&self, core: &mut Core, now: Now) -> Option<Alarm> {
+        if core.receivers.is_empty() {
+            return None;
+        }
+        let wait_us = match core.machine.is_shutting_down() || core.machine.may_hand_out() {
+            true => 0,
+            false => core.machine.next_handout_in_us(now)?,
+        };
+        core.receivers
+            .call(now.steady_us + wait_us.min(micros(self.max_wait)))
     }
 
     pub fn shut_down(&self) {
         let deadline = Instant::now() + self.rules.shutdown_timeout;
         self.change_life(|life| life.deadline = life.deadline.or(Some(deadline)));
-        self.update(Machine::handle_shutdown);
+        self.with(Machine::handle_shutdown);
     }
 
     /// Shuts down because the client cannot go on.
@@ -235,29 +256,6 @@ impl Shared {
         Now {
             wall_us: self.clock.now_us(),
             steady_us: self.started.elapsed().as_micros() as u64,
-        }
-    }
-}
-
-impl std::ops::Deref for InHand {
-    type Target = Handout;
-
-    fn deref(&self) -> &Handout {
-        self.handout.as_ref().expect("taken only on drop")
-    }
-}
-
-impl std::ops::DerefMut for InHand {
-    fn deref_mut(&mut self) -> &mut Handout {
-        self.handout.as_mut().expect("taken only on drop")
-    }
-}
-
-impl Drop for InHand {
-    fn drop(&mut self) {
-        if let Some(handout) = self.handout.take() {
-            self.shared
-                .update(|machine, now| machine.handle_done(handout, now));
         }
     }
 }

@@ -72,7 +72,7 @@ impl Worker {
             match queue.pop(now_us) {
                 Ok(Some(lease)) => self
                     .shared
-                    .update(|machine, now| machine.handle_parked(self.route, lease, now)),
+                    .with(|machine, now| machine.handle_parked(self.route, lease, now)),
                 Ok(None) => {
                     return Some(Duration::from_micros(
                         queue.next_wake()?.saturating_sub(now_us),
@@ -101,7 +101,7 @@ impl Worker {
             return;
         }
         let synced = queue.sync().map_err(store_error);
-        self.shared.update(|machine, now| {
+        self.shared.with(|machine, now| {
             for (ticket, written) in unsynced {
                 machine.handle_stored(ticket, written.and(synced.clone()), now);
             }

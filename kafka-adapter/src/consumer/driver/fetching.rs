@@ -79,7 +79,7 @@ impl Driver {
             let log = self.watermarks(partition);
             if log.low >= 0 && log.high >= 0 {
                 self.shared
-                    .update(|machine, now| machine.handle_drained(partition, position, log, now));
+                    .with(|machine, now| machine.handle_drained(partition, position, log, now));
             }
         }
     }
@@ -92,7 +92,7 @@ impl Driver {
         if let Some(partition) = partition {
             let log = self.watermarks(partition);
             self.shared
-                .update(|machine, now| machine.handle_fetched(partition, records, log, now));
+                .with(|machine, now| machine.handle_fetched(partition, records, log, now));
         }
     }
 

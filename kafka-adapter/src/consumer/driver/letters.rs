@@ -49,5 +49,5 @@ fn answer(ticket: Ticket, outcome: Result<(), RDKafkaErrorCode>, shared: &Shared
         cause: code.to_string(),
         record_refused: Failure::of(code) == Failure::Record,
     });
-    shared.update(|machine, now| machine.handle_stored(ticket, result, now));
+    shared.with(|machine, now| machine.handle_stored(ticket, result, now));
 }

@@ -152,7 +152,7 @@ impl Driver {
                 let lost = rebalance.change == Change::Lose;
                 (self.is_revoking, self.stand_in) = (true, StandIn::soon());
                 self.shared
-                    .update(|machine, now| machine.handle_revoked(partitions, lost, now));
+                    .with(|machine, now| machine.handle_revoked(partitions, lost, now));
             }
             None => {}
         }
@@ -178,7 +178,7 @@ impl Driver {
             };
             for (partition, offset) in self.offsets(&committed) {
                 self.shared
-                    .update(|machine, now| machine.handle_assigned(partition, offset, now));
+                    .with(|machine, now| machine.handle_assigned(partition, offset, now));
             }
         }
         self.check("accept partitions", self.member.answer_rebalance());
@@ -243,7 +243,7 @@ impl Driver {
     fn answer_commit(&self, result: KafkaResult<()>) {
         let result = result.map_err(|error| error.to_string());
         self.shared
-            .update(|machine, now| machine.handle_committed(result, now));
+            .with(|machine, now| machine.handle_committed(result, now));
     }
 
     fn report_trouble(&self, action: &str, cause: impl ToString) {

@@ -44,6 +44,11 @@ impl Machine {
         Some(handout)
     }
 
+    /// Whether records are known to be due. It may not be their turn.
+    pub(in crate::consumer) fn may_hand_out(&self) -> bool {
+        self.shares.has_ready()
+    }
+
     /// How long until [`poll_handout`](Self::poll_handout), having returned `None`, may have
     /// something if nothing else happens. It can be early, or zero, but is never late.
     pub fn next_handout_in_us(&self, now: Now) -> Option<u64> {

@@ -23,7 +23,7 @@ pub enum Shape {
 /// that get no result come again, with no attempt counted.
 #[derive(Debug)]
 pub struct Handout {
-    pub(super) shape: Shape,
+    pub(in crate::consumer) shape: Shape,
     pub(super) records: Vec<Record>,
     pub(super) claims: Vec<Claim>,
     /// Stretches of `records`, in order, each with the index of its claim.

@@ -69,6 +69,8 @@ pub use handout::{Handout, Shape};
 pub use parking::Chore;
 pub use rules::{RouteRules, Rules};
 
+pub(super) use rules::micros;
+
 use super::{Event, Stats};
 use commits::Commits;
 use departure::Departure;

@@ -95,6 +95,6 @@ impl RouteRules {
 }
 
 /// Rounds up, so that nothing comes early, and saturates.
-pub(super) fn micros(duration: Duration) -> u64 {
+pub(in crate::consumer) fn micros(duration: Duration) -> u64 {
     u64::try_from(duration.as_nanos().div_ceil(1000)).unwrap_or(u64::MAX)
 }
