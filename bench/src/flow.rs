@@ -77,14 +77,20 @@ impl Flow {
         Ok(lags)
     }
 
+    /// Each call takes all the records that have come up since the last, as a real writer's would.
     fn send(self, timer: &dyn Timer) -> Result<()> {
         let mut random = fastrand::Rng::with_seed(1);
-        let mut deadlines_us = vec![0; (self.per_second / 1000) as usize];
         let start_us = now_us();
-        for tick in 0..self.length_ms {
-            let planned_us = start_us + tick * SEND_EVERY_US;
-            deadlines_us.fill_with(|| planned_us + random.u64(DELAY_US..2 * DELAY_US));
-            sleep_until(planned_us);
+        let plan_us = (0..self.length_ms).map(|tick| start_us + tick * SEND_EVERY_US);
+        let (mut plan_us, mut deadlines_us) = (plan_us.peekable(), Vec::new());
+        while let Some(&next_us) = plan_us.peek() {
+            sleep_until(next_us);
+            let present_us = now_us();
+            deadlines_us.clear();
+            while let Some(planned_us) = plan_us.next_if(|&planned_us| planned_us <= present_us) {
+                let deadline_us = |_| planned_us + random.u64(DELAY_US..2 * DELAY_US);
+                deadlines_us.extend((0..self.per_second / 1000).map(deadline_us));
+            }
             timer.send(&deadlines_us)?;
         }
         Ok(())
