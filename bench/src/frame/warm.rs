@@ -5,8 +5,8 @@ use std::hint::black_box;
 
 use libmimalloc_sys::{mi_collect, mi_option_get, mi_option_purge_delay, mi_option_set};
 
-/// Small enough to come from the memory that mimalloc keeps, and not straight from the system.
-const BLOCK_BYTES: usize = 16 << 20;
+/// Small enough for mimalloc to pack them. Large blocks leave untouched gaps, which a race then gets.
+const BLOCK_BYTES: usize = 32 << 10;
 const HOUR_MS: c_long = 3_600_000;
 
 /// Free heap memory that has been touched, and that the allocator keeps until this is dropped.

@@ -1,9 +1,12 @@
 //! The races. Each runs the same code around every entrant, and checks what comes out.
 
+use std::hint::black_box;
+use std::mem::MaybeUninit;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
 use fastrand::Rng;
+use rustix::time::{ClockId, clock_gettime};
 
 use super::workload::Workload;
 use crate::frame::format_count;
@@ -35,7 +38,7 @@ pub trait Timers {
 pub enum Race {
     /// Insert all, cancel some in random order, let the rest expire. Gives the time per timer.
     FillAndDrain,
-    /// The same, giving the longest time between two results.
+    /// The same, giving the most processor time between two results.
     LongestCall,
     /// Insert this many and let them expire, over and over.
     Refill(usize),
@@ -79,10 +82,7 @@ fn run<S: Timers>(race: Race, workload: &Workload) -> Result<f64> {
         Race::Refill(pending) => refill::<S>(workload, pending)?,
         Race::Steady(pending) => steady::<S>(workload, pending)?,
         Race::LongestCall => {
-            let mut laps = Laps {
-                last: Instant::now(),
-                longest: Duration::ZERO,
-            };
+            let mut laps = Laps::new();
             fill_and_drain::<S>(workload, &mut laps)?;
             return Ok(laps.longest.as_nanos() as f64);
         }
@@ -97,7 +97,7 @@ fn fill_and_drain<S: Timers>(workload: &Workload, watch: &mut impl Watch) -> Res
     Rng::with_seed(2).shuffle(&mut doomed);
     let survivors = (0..).zip(&doomed).filter(|(_, doomed)| !**doomed);
     let expected = Tally::of(survivors.map(|(id, _)| id));
-    let mut keys = Vec::with_capacity(count);
+    let mut keys = touched_vec(count);
 
     let start = Instant::now();
     let mut timers = S::new(count, workload.longest_us)?;
@@ -112,7 +112,7 @@ fn fill_and_drain<S: Timers>(workload: &Workload, watch: &mut impl Watch) -> Res
     }
     let inserting = start.elapsed();
 
-    let mut to_cancel = Vec::new();
+    let mut to_cancel = touched_vec(count);
     for (key, doomed) in keys.into_iter().zip(doomed) {
         if doomed {
             to_cancel.push(key);
@@ -142,6 +142,13 @@ fn fill_and_drain<S: Timers>(workload: &Workload, watch: &mut impl Watch) -> Res
     let took = inserting + start.elapsed();
     ensure!(fired == expected, "it fired the wrong timers");
     Ok(took)
+}
+
+/// An empty vector whose page faults are over, since they would be charged to the entrant.
+fn touched_vec<T>(capacity: usize) -> Vec<T> {
+    let mut vec = Vec::with_capacity(capacity);
+    black_box(vec.spare_capacity_mut()).fill_with(MaybeUninit::zeroed);
+    black_box(vec)
 }
 
 fn refill<S: Timers>(workload: &Workload, pending: usize) -> Result<Duration> {
@@ -211,19 +218,45 @@ trait Watch {
 
 impl Watch for () {}
 
+/// Finds the longest lap, less any time for which the system took the processor away.
 struct Laps {
     last: Instant,
+    /// When the thread's processor time was last read, and what it was.
+    reading: (Instant, Duration),
     longest: Duration,
+}
+
+impl Laps {
+    /// Reading processor time is a system call, too slow for each lap. So a lap that was
+    /// interrupted is charged with up to this much from the laps before it.
+    const READ_EVERY: Duration = Duration::from_micros(20);
+
+    fn new() -> Self {
+        let used = clock_gettime(ClockId::ThreadCPUTime).try_into();
+        let now = Instant::now();
+        Self {
+            last: now,
+            reading: (now, used.expect("it is not negative")),
+            longest: Duration::ZERO,
+        }
+    }
 }
 
 impl Watch for Laps {
     fn restart(&mut self) {
-        self.last = Instant::now();
+        *self = Self {
+            longest: self.longest,
+            ..Self::new()
+        };
     }
 
     fn lap(&mut self) {
-        let start = self.last;
-        self.restart();
-        self.longest = self.longest.max(self.last - start);
+        let (now, (read_at, used_before)) = (Instant::now(), self.reading);
+        let mut took = now - std::mem::replace(&mut self.last, now);
+        if now - read_at > Self::READ_EVERY {
+            self.restart();
+            took = took.min(self.reading.1 - used_before);
+        }
+        self.longest = self.longest.max(took);
     }
 }
