@@ -2,7 +2,12 @@
 
 use std::fmt;
 
+use crate::Result;
 use crate::format::{ENDS_BATCH, ENTRY_HEADER_BYTES, EntryHeader, Location, LogId, u32_at};
+
+/// A large batch is written in pieces of about this size, so that the disk works on one while the
+/// next is summed. Each request to the disk has a cost, which smaller pieces do not earn back.
+const PIECE_BYTES: u32 = 1 << 20;
 
 /// Entries that reach the log together or not at all.
 #[derive(Clone, Default)]
@@ -39,7 +44,7 @@ impl Batch {
     /// The bodies in order, open to changes such as stamping a sequence number.
     #[inline]
     pub fn bodies_mut(&mut self) -> impl Iterator<Item = &mut [u8]> {
-        self.entries_mut().map(|(_, body)| body)
+        entries_in(&mut self.bytes).map(|(_, body)| body)
     }
 
     /// What the batch takes on disk.
@@ -57,36 +62,65 @@ impl Batch {
         self.bytes.clear();
     }
 
-    /// Completes the headers for a batch that starts at `at`.
-    pub(crate) fn stamp(&mut self, log: LogId, mut at: Location) -> &[u8] {
-        let end = at.offset + self.bytes.len() as u32;
-        let blank = crc32fast::Hasher::new();
-        for (slot, body) in self.entries_mut() {
-            let next = at.after(body.len());
-            let flags = if next.offset == end { ENDS_BATCH } else { 0 };
-            let mut checksum = blank.clone();
-            checksum.update(body);
-            let header = EntryHeader {
-                length_and_flags: body.len() as u32 | flags,
-                body_checksum: checksum.finalize(),
-            };
-            *slot = header.encode(log, at);
-            at = next;
-        }
-        &self.bytes
-    }
-
+    /// Completes the headers for a batch that starts at `start`, and passes its bytes to `write`,
+    /// each piece as soon as it is ready.
     #[inline]
-    fn entries_mut(&mut self) -> impl Iterator<Item = (&mut [u8; ENTRY_HEADER_BYTES], &mut [u8])> {
-        let mut rest = &mut self.bytes[..];
-        std::iter::from_fn(move || {
-            let (header, after) = std::mem::take(&mut rest).split_first_chunk_mut()?;
-            let body_bytes = (u32_at(header, 0) & !ENDS_BATCH) as usize;
-            let (body, after) = after.split_at_mut_checked(body_bytes)?;
-            rest = after;
-            Some((header, body))
-        })
+    pub(crate) fn stamp(
+        &mut self,
+        log: LogId,
+        start: Location,
+        mut write: impl FnMut(u32, &[u8]) -> Result<()>,
+    ) -> Result<()> {
+        let position = |offset: u32| (offset - start.offset) as usize;
+        let end = start.offset + self.bytes.len() as u32;
+        let blank = crc32fast::Hasher::new();
+        let (mut at, mut written) = (start, start.offset);
+        while written < end {
+            let stop = piece_end(written, end);
+            let mut entries = entries_in(&mut self.bytes[position(at.offset)..]);
+            while at.offset < stop
+                && let Some((slot, body)) = entries.next()
+            {
+                let next = at.after(body.len());
+                let flags = if next.offset == end { ENDS_BATCH } else { 0 };
+                let mut checksum = blank.clone();
+                checksum.update(body);
+                let header = EntryHeader {
+                    length_and_flags: body.len() as u32 | flags,
+                    body_checksum: checksum.finalize(),
+                };
+                *slot = header.encode(log, at);
+                at = next;
+            }
+            drop(entries);
+            write(written, &self.bytes[position(written)..position(stop)])?;
+            written = stop;
+        }
+        Ok(())
     }
+}
+
+/// Where the piece from `start` ends. Pieces share no page, and none is much shorter than the rest.
+fn piece_end(start: u32, end: u32) -> u32 {
+    let stop = (start + PIECE_BYTES / 2).next_multiple_of(PIECE_BYTES);
+    if stop + PIECE_BYTES / 4 < end {
+        stop
+    } else {
+        end
+    }
+}
+
+#[inline]
+fn entries_in(
+    mut rest: &mut [u8],
+) -> impl Iterator<Item = (&mut [u8; ENTRY_HEADER_BYTES], &mut [u8])> {
+    std::iter::from_fn(move || {
+        let (header, after) = std::mem::take(&mut rest).split_first_chunk_mut()?;
+        let body_bytes = (u32_at(header, 0) & !ENDS_BATCH) as usize;
+        let (body, after) = after.split_at_mut_checked(body_bytes)?;
+        rest = after;
+        Some((header, body))
+    })
 }
 
 impl fmt::Debug for Batch {

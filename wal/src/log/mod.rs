@@ -152,13 +152,19 @@ impl Log {
         }
         let Writable { segment, file } = &chain.tail;
         let at = segment.end();
-        let stamped = batch.stamp(self.id, at);
         // A sync write-protects the page, so the store that follows one would take a fault.
-        let written = if bytes <= MAPPED_APPEND_BYTES && at > chain.flushed {
-            file.store(&segment.map, at.offset, stamped)
-        } else {
-            file.write_at(at.offset, stamped)
-        };
+        let is_mapped = bytes <= MAPPED_APPEND_BYTES && at > chain.flushed;
+        let written = batch.stamp(self.id, at, |offset, piece| {
+            if is_mapped {
+                return file.store(&segment.map, offset, piece);
+            }
+            file.write_at(offset, piece)?;
+            // The last piece is started once the lock is free.
+            if (offset - at.offset) as usize + piece.len() < bytes {
+                file.start_writeback(offset, piece.len());
+            }
+            Ok(())
+        });
         written.inspect_err(|_| self.erase_failed_write(&chain))?;
         segment.set_end(at.offset + bytes as u32);
         self.end.store(segment.end().to_bits(), Ordering::Release);
