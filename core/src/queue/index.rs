@@ -11,7 +11,11 @@ use super::record::{Stored, Ticket};
 use super::shelf::{Shelf, Spot};
 use super::table::Table;
 use crate::Id;
-use crate::wal::{self, Location};
+use crate::prefetch::{prefetch, prefetch_all};
+use crate::wal::{self, ENTRY_HEADER_BYTES, Location};
+
+/// How many records are prefetched together.
+const BURST: usize = 16;
 
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Slot {
@@ -41,6 +45,8 @@ pub(super) struct Index {
     pub lineup: Lineup,
     pub shelf: Shelf,
     pub in_hand: usize,
+    /// Counts what leaves the lineup, to pace prefetching.
+    taken: usize,
     /// Standings that the log had no room for.
     pub unlogged: BTreeMap<Id, Standing>,
     /// Compaction reorders the log, so records join the wheel only once replay has seen them all.
@@ -54,6 +60,7 @@ impl Index {
             lineup: Lineup::new(),
             shelf: Shelf::default(),
             in_hand: 0,
+            taken: 0,
             unlogged: BTreeMap::new(),
             replaying: Some(Vec::new()),
         }
@@ -182,7 +189,10 @@ impl Index {
     pub fn take_due(&mut self, now_us: u64) -> Option<(wal::Result<Stored>, Ticket)> {
         loop {
             let (id, released) = self.lineup.pop(now_us)?;
-            self.prefetch_upcoming();
+            self.taken = self.taken.wrapping_add(1);
+            if self.taken.is_multiple_of(BURST) {
+                self.prefetch_upcoming();
+            }
             if let Some(slot) = self.table.get_mut(id)
                 && released.is_none_or(|ticket| slot.stage == Stage::Released(ticket))
             {
@@ -195,16 +205,25 @@ impl Index {
         }
     }
 
-    /// Deadline order is random order in memory, so each record costs two cache misses in a row:
-    /// its slot, then its payload. Starting each some records ahead makes them overlap.
-    #[inline]
+    /// Deadline order is random order in memory, so each record costs three cache misses in a row:
+    /// its place in its page, its slot, and its payload. Each is asked for a burst earlier than the
+    /// next, and in a tight loop, because only then do the walks of the page tables overlap too.
+    #[inline(never)]
     fn prefetch_upcoming(&self) {
-        if let Some(id) = self.lineup.upcoming(12) {
-            self.table.prefetch(id);
+        let burst = |nth| (nth * BURST..(nth + 1) * BURST).map_while(|n| self.lineup.upcoming(n));
+        burst(3).for_each(|id| self.table.prefetch_place(id));
+        burst(2).for_each(|id| self.table.prefetch(id));
+        let mut bodies = [None; BURST];
+        for (body, id) in bodies.iter_mut().zip(burst(1)) {
+            *body = self
+                .table
+                .get(id)
+                .and_then(|slot| self.shelf.glimpse(slot.spot));
         }
-        if let Some(slot) = self.lineup.upcoming(4).and_then(|id| self.table.get(id)) {
-            self.shelf.prefetch(slot.spot);
+        for body in bodies.iter().flatten() {
+            prefetch(body.as_ptr().wrapping_sub(ENTRY_HEADER_BYTES));
         }
+        bodies.into_iter().flatten().for_each(prefetch_all);
     }
 
     #[inline]

@@ -36,7 +36,7 @@ impl Ledger {
     }
 
     /// Applies the entry at `location`, and says what it met if it was addressed to a record.
-    #[inline]
+    #[inline(always)]
     pub fn apply(
         &mut self,
         index: &mut Turns<'_>,

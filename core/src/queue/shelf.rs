@@ -5,7 +5,6 @@ use std::sync::Arc;
 
 use super::op::{self, Op, Standing};
 use super::record::Stored;
-use crate::prefetch::prefetch;
 use crate::wal::{self, ENTRY_HEADER_BYTES, Location, Segment};
 
 const KEYED: u32 = 1 << 31;
@@ -130,20 +129,12 @@ impl Shelf {
         })
     }
 
+    /// The start of the body of a record's latest entry, for prefetching. The processor follows a
+    /// longer one by itself.
     #[inline]
-    pub fn prefetch(&self, spot: Spot) {
-        let Some(at) = self.position(spot.latest.segment) else {
-            return;
-        };
-        if let Some(body) = self.segments[at].segment.body(spot.latest, 0) {
-            // The processor follows a longer record by itself.
-            let len = ENTRY_HEADER_BYTES + spot.body_bytes().min(256) as usize;
-            let start = body.as_ptr().wrapping_sub(ENTRY_HEADER_BYTES);
-            (0..len)
-                .step_by(64)
-                .chain([len - 1])
-                .for_each(|at| prefetch(start.wrapping_add(at)));
-        }
+    pub fn glimpse(&self, spot: Spot) -> Option<&[u8]> {
+        let segment = &self.segments[self.position(spot.latest.segment)?].segment;
+        segment.body(spot.latest, spot.body_bytes().min(256) as usize)
     }
 
     /// Where the record's `Schedule` is, and its standing if that has been amended since.

@@ -5,12 +5,13 @@
 //! live records, also when a few old ones stay for years.
 
 use std::collections::BTreeSet;
+use std::ops::Range;
 
 use foldhash::fast::FixedState;
 use hashbrown::HashMap;
 
 use crate::Id;
-use crate::prefetch::prefetch;
+use crate::prefetch::prefetch_all;
 
 const PAGE_BITS: u32 = 12;
 /// Packing a page this short gains nothing.
@@ -73,6 +74,17 @@ impl<V> Table<V> {
         page.values[index].as_mut()
     }
 
+    /// Has the processor fetch what it takes to find the value of `id`.
+    #[inline]
+    pub fn prefetch_place(&self, id: Id) {
+        let (number, place) = split(id);
+        if let Some(page) = self.pages.get(&number)
+            && !page.places.is_empty()
+        {
+            prefetch_all(&page.places[page.near(place)]);
+        }
+    }
+
     /// Has the processor fetch the value of `id`.
     #[inline]
     pub fn prefetch(&self, id: Id) {
@@ -80,10 +92,7 @@ impl<V> Table<V> {
         if let Some(page) = self.pages.get(&number)
             && let Ok(index) = page.find(place)
         {
-            // A value may lie across two cache lines.
-            let value = page.values.as_ptr().wrapping_add(index);
-            prefetch(value);
-            prefetch(value.wrapping_add(1).wrapping_byte_sub(1));
+            prefetch_all(&page.values[index..=index]);
         }
     }
 
@@ -157,9 +166,7 @@ impl<V> Page<V> {
     #[inline]
     fn find(&self, place: u16) -> Result<usize, usize> {
         if !self.places.is_empty() {
-            // Survivors are usually spread evenly.
-            let guess = (usize::from(place) * self.places.len()) >> PAGE_BITS;
-            let near = guess.saturating_sub(NEAR)..(guess + NEAR).min(self.places.len());
+            let near = self.near(place);
             if let Ok(index) = self.places[near.clone()].binary_search(&place) {
                 return Ok(near.start + index);
             }
@@ -170,6 +177,13 @@ impl<V> Page<V> {
             Some(_) => Err(self.values.len()),
             None => Err(0),
         }
+    }
+
+    /// Where a packed page probably lists `place`. Survivors are usually spread evenly.
+    #[inline]
+    fn near(&self, place: u16) -> Range<usize> {
+        let guess = (usize::from(place) * self.places.len()) >> PAGE_BITS;
+        guess.saturating_sub(NEAR)..(guess + NEAR).min(self.places.len())
     }
 
     #[inline]

@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::num::NonZeroU64;
 use std::{iter, mem};
 
-use crate::prefetch::prefetch;
+use crate::prefetch::{CACHE_LINE_BYTES, prefetch};
 
 /// A bucket of this many timers cascades, unless the wheel is [large](crowd). With small values,
 /// it can be sorted within a 1 MiB cache.
@@ -15,8 +15,6 @@ pub(super) const FULL: usize = 65_536;
 
 /// A sweep stops at the first chunk boundary after this many timers.
 const SWEEP_PIECE: usize = 4_096;
-
-const CACHE_LINE_BYTES: usize = 64;
 
 /// How much of a chunk to prefetch before the processor follows by itself.
 const READ_AHEAD_BYTES: usize = 2_048;
