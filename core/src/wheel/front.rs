@@ -14,6 +14,9 @@ const SHORT: usize = 128;
 /// How many indexes of a short front a new timer passes in one step.
 const STRIDE: usize = 8;
 
+/// Shifting this many indexes takes as long as the rest of an insert.
+const INDEXES_PER_INSERT: usize = 1_024;
+
 /// How many timers ahead pending bits are prefetched.
 const LOOK_AHEAD: usize = 48;
 
@@ -153,7 +156,8 @@ impl<T> Front<T> {
         order[ahead] = place;
         let left = mem::replace(&mut self.places[place as usize], Place::Held(timer));
         pending.clear(left.arrival().get());
-        self.inserts_left = self.inserts_left.saturating_sub(1);
+        let cost = 1 + ahead / INDEXES_PER_INSERT;
+        self.inserts_left = self.inserts_left.saturating_sub(cost);
     }
 
     /// Whether so many new timers land in the front that it should be narrower.
