@@ -5,6 +5,7 @@
 //! ids and standings.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 
 use super::Queue;
 use super::index::Turns;
@@ -40,12 +41,24 @@ impl Queue {
     /// If the queue is closed, its log fails, or a pending record in the oldest segment is damaged.
     pub fn maintain(&self) -> Result<bool> {
         self.log.check()?;
+        self.maintained_at.store(self.log.end().to_bits(), Relaxed);
         // Held throughout: preparing holds on to segments, and so to their disk space.
         let mut cursor = self.compaction.lock();
         let progress = unless_full(self.compact(&mut cursor, Need::Routine), Progress::Idle)?;
         let headroom_bytes = self.standing_headroom_bytes(&self.writer.lock().ledger);
         unless_full(self.log.prepare(headroom_bytes).map_err(Into::into), ())?;
         Ok(self.log_standings()? || progress != Progress::Idle)
+    }
+
+    /// Whether the log has begun a segment, or grown by an eighth of one, since the last upkeep.
+    #[inline]
+    pub(crate) fn has_outrun_upkeep(&self) -> bool {
+        let grown = self
+            .log
+            .end()
+            .to_bits()
+            .saturating_sub(self.maintained_at.load(Relaxed));
+        grown > self.log.options().segment_bytes / 8
     }
 
     /// Compacts until a segment has been deleted, and says whether one was.
@@ -94,8 +107,10 @@ impl Queue {
             Need::Routine => {
                 let sealed_live_bytes = live_bytes - index.shelf.live_bytes_in(tail);
                 let dead_bytes = space.sealed_bytes.saturating_sub(sealed_live_bytes);
+                let segment_bytes = self.log.options().segment_bytes;
                 // With headers and the room kept for removals, that makes twice the payloads' size.
-                dead_bytes > live_bytes * 3 / 8 + self.log.options().segment_bytes
+                // The last records of a lone segment are left alone: most are about to fall due.
+                dead_bytes > (live_bytes * 3 / 8 + segment_bytes / 2).max(segment_bytes)
             }
             Need::DiskIsFull => {
                 let needed_bytes = live_bytes + checkpoint_bytes;

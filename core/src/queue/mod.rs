@@ -32,6 +32,7 @@ mod table;
 use std::fmt;
 use std::path::Path;
 use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
 
 use parking_lot::Mutex;
 
@@ -83,6 +84,8 @@ pub struct Queue {
     max_payload_bytes: usize,
     hasher: KeyHasher,
     compaction: Mutex<compaction::Cursor>,
+    /// Where the log ended when upkeep last began.
+    maintained_at: AtomicU64,
     writer: Mutex<Writer>,
     index: Mutex<Index>,
     acks: Mutex<Acks>,
@@ -119,6 +122,7 @@ impl Queue {
             max_payload_bytes: limits.max_payload_bytes,
             hasher: ledger.keys.hasher.clone(),
             compaction: Mutex::default(),
+            maintained_at: AtomicU64::new(0),
             writer: Mutex::new(Writer {
                 next_number: ledger.id_limit.max(1),
                 ledger,

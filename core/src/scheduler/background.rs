@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
-use crossbeam_channel::{Receiver, RecvTimeoutError};
+use crossbeam_channel::{Receiver, never, select_biased};
 use futures_channel::oneshot;
 
 use super::{Durability, Shared};
@@ -13,7 +13,7 @@ use crate::{Error, Result};
 /// Half of the 100 ms within which a power cut may undo an acknowledgement. The rest is the disk's.
 const ACK_SYNC_INTERVAL: Duration = Duration::from_millis(50);
 const MARK_SYNC_INTERVAL: Duration = Duration::from_secs(1);
-const UPKEEP_INTERVAL: Duration = Duration::from_millis(50);
+const UPKEEP_INTERVAL: Duration = Duration::from_millis(100);
 
 /// Nothing is ever sent on it. It disconnects when the scheduler closes.
 pub(super) type Closing = Receiver<std::convert::Infallible>;
@@ -40,7 +40,7 @@ pub(super) fn sync_regularly(shared: &Shared, closing: &Closing) {
         Durability::Synced | Durability::Memory => ACK_SYNC_INTERVAL,
     };
     let mut marked = Instant::now();
-    repeat("sync the log", closing, || {
+    repeat("sync the log", closing, &never(), || {
         let start = Instant::now();
         shared.queue.sync()?;
         if marked.elapsed() >= MARK_SYNC_INTERVAL {
@@ -52,8 +52,8 @@ pub(super) fn sync_regularly(shared: &Shared, closing: &Closing) {
 }
 
 /// Compacts, and prepares segments.
-pub(super) fn maintain(shared: &Shared, closing: &Closing) {
-    repeat("compact the log", closing, || {
+pub(super) fn maintain(shared: &Shared, closing: &Closing, nudges: &Receiver<()>) {
+    repeat("compact the log", closing, nudges, || {
         let has_more = shared.queue.maintain()?;
         Ok(if has_more {
             Duration::ZERO
@@ -63,9 +63,14 @@ pub(super) fn maintain(shared: &Shared, closing: &Closing) {
     });
 }
 
-/// Runs `step` until the scheduler closes, pausing for as long as it asks. A run of failures is
-/// logged once.
-fn repeat(task: &str, closing: &Closing, mut step: impl FnMut() -> Result<Duration>) {
+/// Runs `step` until the scheduler closes, pausing for as long as it asks or until a nudge. A run
+/// of failures is logged once.
+fn repeat(
+    task: &str,
+    closing: &Closing,
+    nudges: &Receiver<()>,
+    mut step: impl FnMut() -> Result<Duration>,
+) {
     let mut is_failing = false;
     loop {
         let pause = step().inspect_err(|error| {
@@ -75,8 +80,11 @@ fn repeat(task: &str, closing: &Closing, mut step: impl FnMut() -> Result<Durati
         });
         is_failing = pause.is_err();
         let pause = pause.unwrap_or(Duration::from_secs(1));
-        if closing.recv_timeout(pause) != Err(RecvTimeoutError::Timeout) {
-            return;
+        let nudges = if is_failing { &never() } else { nudges };
+        select_biased! {
+            recv(closing) -> _ => return,
+            recv(nudges) -> _ => {}
+            default(pause) => {}
         }
     }
 }

@@ -189,6 +189,7 @@ impl Scheduler {
     pub fn commit(&self, batch: &mut Batch) -> Result<Receipt> {
         self.shared().jobs.catch_up();
         let receipt = self.queue().commit(batch)?;
+        self.shared().keep_up();
         if self.shared().durability == Durability::Synced {
             self.queue().sync()?;
         }
@@ -276,6 +277,7 @@ impl Scheduler {
             && self.shared().jobs.is_caught_up()
             && let Some(committed) = self.queue().commit_if_quick(batch)
         {
+            self.shared().keep_up();
             return committed;
         }
         self.submit(batch, false).await

@@ -70,6 +70,7 @@ pub(super) fn commit_all(shared: &Shared, jobs: &Receiver<Job>) {
             done.push((shared.queue.commit(&mut job.batch), job));
         }
         shared.jobs.count_committed(done.len());
+        shared.keep_up();
         let synced = if must_sync {
             shared.queue.sync()
         } else {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::thread::{self, JoinHandle};
 
-use crossbeam_channel::Sender;
+use crossbeam_channel::{Receiver, Sender};
 use parking_lot::Mutex;
 
 use super::jobs::{self, Job};
@@ -42,7 +42,7 @@ impl Running {
 }
 
 impl Lifetime {
-    pub fn start(shared: Arc<Shared>) -> Result<Self> {
+    pub fn start(shared: Arc<Shared>, nudges: Receiver<()>) -> Result<Self> {
         let (sender, closing) = crossbeam_channel::bounded(0);
         let mut running = Running {
             threads: Vec::new(),
@@ -55,7 +55,7 @@ impl Lifetime {
             background::sync_regularly(shared, &closing);
         })?;
         running.spawn("tourbillon-tidy", &shared, move |shared| {
-            background::maintain(shared, &also_closing);
+            background::maintain(shared, &also_closing, &nudges);
         })?;
         Ok(Self {
             shared,

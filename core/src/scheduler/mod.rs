@@ -16,6 +16,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
+use crossbeam_channel::Sender;
 use parking_lot::Mutex;
 
 pub use builder::{Builder, Durability, Wait};
@@ -59,10 +60,21 @@ struct Shared {
     alarm: Alarm,
     tasks: stream::Tasks,
     jobs: jobs::Progress,
+    /// Ends the pause of the thread that does upkeep.
+    nudge: Sender<()>,
     lag: Mutex<LagHistogram>,
 }
 
 impl Shared {
+    /// Called after a write, since a fast writer fills a segment between two regular upkeeps.
+    #[inline]
+    fn keep_up(&self) {
+        if self.queue.has_outrun_upkeep() {
+            // One nudge that is waiting is enough.
+            let _ = self.nudge.try_send(());
+        }
+    }
+
     #[inline]
     fn is_closed(&self) -> bool {
         self.closed.load(Ordering::SeqCst)
@@ -102,6 +114,7 @@ impl Scheduler {
     fn start(queue: Queue, options: Builder) -> Result<Self> {
         let alarm = Alarm::new();
         options.clock.ring_when_moved(&alarm);
+        let (nudge, nudges) = crossbeam_channel::bounded(1);
         let shared = Shared {
             queue,
             clock: options.clock,
@@ -113,9 +126,10 @@ impl Scheduler {
             alarm,
             tasks: stream::Tasks::default(),
             jobs: jobs::Progress::default(),
+            nudge,
             lag: Mutex::new(LagHistogram::new()),
         };
-        Ok(Self(Arc::new(Lifetime::start(Arc::new(shared))?)))
+        Ok(Self(Arc::new(Lifetime::start(Arc::new(shared), nudges)?)))
     }
 
     /// How many records have been neither acknowledged nor cancelled, those in hand included.
