@@ -242,7 +242,8 @@ pub struct Receipt {
 }
 
 impl Receipt {
-    /// The ids of the records that the batch scheduled, in order.
+    /// The ids of the records that the batch scheduled, in order. They are consecutive, unless it
+    /// also rescheduled some.
     pub fn ids(&self) -> impl ExactSizeIterator<Item = Id> + DoubleEndedIterator + use<> {
         let (first, amendments) = (self.first_number, self.amendments.clone());
         (0..self.schedules as usize).map(move |nth| {

@@ -184,6 +184,11 @@ impl Queue {
         self.len() == 0
     }
 
+    /// Whether there is a record with this id, waiting or in hand. It reads nothing from the log.
+    pub fn contains(&self, id: Id) -> bool {
+        self.index.lock().stage(id).is_some()
+    }
+
     /// The record with this id, whether it is waiting or in hand.
     ///
     /// # Errors

@@ -60,11 +60,18 @@ pub fn read_pending(
         |partition, record| {
             *is_foreign.get_or_insert(true) &= record == StateRecord::Foreign;
             match record {
-                StateRecord::Pending(entry) => {
-                    let kept = Pending::of(partition, &entry).filter(&mut keep);
-                    live.extend(kept.map(|pending| ((partition, entry.origin.encode()), pending)));
+                StateRecord::Pending(bundle, entries) => {
+                    for entry in entries {
+                        let kept = Pending::of(partition, &entry).filter(&mut keep);
+                        let place = (partition, bundle, entry.index);
+                        live.extend(kept.map(|pending| (place, pending)));
+                    }
                 }
-                StateRecord::Gone(origin) => drop(live.remove(&(partition, origin.encode()))),
+                StateRecord::Gone(bundle, mask) => {
+                    for index in bundle.members(mask) {
+                        live.remove(&(partition, bundle, index));
+                    }
+                }
                 StateRecord::Progress(..) | StateRecord::Foreign => {}
             }
             ControlFlow::Continue(())
@@ -128,7 +135,7 @@ fn scan(
             if visit(partition, decoded.ok_or_else(unreadable)?).is_break() {
                 return Ok(());
             }
-            if offset % 1024 == 0 {
+            if offset % 64 == 0 {
                 progress(done + (offset - start) as u64, total);
             }
         }
@@ -196,7 +203,7 @@ impl Pending {
         };
         Some(Self {
             input_partition,
-            input_offset: entry.origin.offset,
+            input_offset: entry.origin().offset,
             deadline_us: entry.deadline_us,
             topic: topic.into(),
             partition,

@@ -16,7 +16,7 @@ pub struct Status {
     pub restoring: usize,
     /// The offsets of the state topic that are left to restore.
     pub restore_remaining: u64,
-    /// Counts the records read from the state topic.
+    /// Counts the stored records read back from the state topic.
     pub restored: u64,
     /// The records that wait on its partitions.
     pub pending: u64,

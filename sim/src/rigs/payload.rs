@@ -23,6 +23,15 @@ pub fn number_in(bytes: &[u8]) -> Option<Number> {
     Some(u32::from_le_bytes(*number) as Number)
 }
 
+/// The numbers of all the payloads within these bytes.
+pub fn numbers_in(mut bytes: &[u8]) -> impl Iterator<Item = Number> {
+    std::iter::from_fn(move || {
+        let number = number_in(bytes)?;
+        bytes = &bytes[after_mark(bytes)?..];
+        Some(number)
+    })
+}
+
 /// For bytes that the product hands back, which are always those that it was given.
 pub fn number_of(bytes: &[u8]) -> Number {
     number_in(bytes).expect("the product handed over bytes that nobody produced")

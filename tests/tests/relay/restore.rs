@@ -112,11 +112,16 @@ fn a_state_topic_that_has_been_compacted_is_restored_into_a_stale_cache_and_an_e
     site.wait_pending(&other, 0);
     let mut far = 0;
     wait_until("the delivered records to be compacted away", || {
-        site.produce(&site.input, None, [site.record("far", tomorrow())]);
+        site.produce(&site.input, None, [site.record("distant", tomorrow())]);
         far += 1;
         let state = site.read_all(&site.state(), Isolation::Committed);
-        let values = state.iter().filter(|r| r.message.value().is_some());
-        values.count() < 2 * far + 100
+        let mut messages = state.iter().map(|record| &record.message);
+        messages.all(|message| match (message.key(), message.value()) {
+            (Some([0xf7, b't', b'b', ..]), Some(value)) => {
+                value.array_windows().any(|text| text == b"distant")
+            }
+            _ => true,
+        })
     });
     site.wait_pending(&other, far);
     other.stop();

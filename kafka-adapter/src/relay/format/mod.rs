@@ -1,7 +1,12 @@
 //! The bytes of the state topic, as `docs/state-topic.md` lays them out. Numbers are big-endian.
 
-use std::sync::Arc;
+mod bundle;
+mod entry;
+#[cfg(test)]
+mod tests;
 
+pub(super) use self::bundle::{Bundle, Mask, Origin, Part};
+pub(super) use self::entry::{COPIES_TURN_US, Entry, Task};
 use crate::{Error, Message, Result};
 
 /// The first byte of every value.
@@ -10,43 +15,12 @@ const VERSION: u8 = 1;
 /// The key of a partition's progress record. No text holds its first byte.
 pub(super) const PROGRESS_KEY: &[u8] = b"\xf7tourbillon";
 
-const ORIGIN_TAG: [u8; 4] = *b"\xf7tbR";
-
-/// See [`Entry::turn_us`].
-pub(super) const COPIES_TURN_US: u64 = 0;
-
 /// The id that Kafka gave a topic when it was created. It is zero before Kafka 2.8.
 pub type TopicId = u128;
 
-/// Where in the input a record came from. As bytes, it is the key of its state record.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) struct Origin {
-    /// The input's id, changed by the [epoch](Progress::epoch).
-    pub topic_id: TopicId,
-    pub offset: i64,
-}
-
-impl Origin {
-    pub const BYTES: usize = 28;
-
-    pub fn encode(self) -> [u8; Self::BYTES] {
-        let mut key = [0; Self::BYTES];
-        key[..4].copy_from_slice(&ORIGIN_TAG);
-        key[4..20].copy_from_slice(&self.topic_id.to_be_bytes());
-        key[20..].copy_from_slice(&self.offset.to_be_bytes());
-        key
-    }
-
-    fn decode(key: &[u8]) -> Option<Self> {
-        let rest = &mut key.strip_prefix(&ORIGIN_TAG)?;
-        let (topic_id, offset) = take_place(rest)?;
-        rest.is_empty().then_some(Self { topic_id, offset })
-    }
-}
-
 /// Whether a relay would take a record with this key for one of its own.
 pub(super) fn is_state_key(key: &[u8]) -> bool {
-    key == PROGRESS_KEY || Origin::decode(key).is_some()
+    key == PROGRESS_KEY || Bundle::from_key(key).is_some()
 }
 
 /// How far an input partition has been accepted.
@@ -104,113 +78,18 @@ pub(super) fn check_owner(state_topic: &str, owner: &str, input: &str) -> Result
     })
 }
 
-/// What is to be done with a stored message at its deadline.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Task<'a> {
-    Deliver {
-        topic: &'a str,
-        partition: Option<i32>,
-        id: Option<&'a [u8]>,
-    },
-    /// Write it to the error topic.
-    Reject { cause: &'a str },
-    /// Write it to the other input partitions.
-    CopyCancel { id: &'a [u8] },
+/// Writes the value of a bundle of [encoded](Entry::encode) entries.
+pub(super) fn encode_records(entries: &[impl AsRef<[u8]>], value: &mut Vec<u8>) {
+    value.push(VERSION);
+    for body in entries.iter().map(|entry| Entry::body(entry.as_ref())) {
+        value.extend((body.len() as u32).to_be_bytes());
+        value.extend_from_slice(body);
+    }
 }
 
-/// The value of a state record, read in place.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub(super) struct Entry<'a> {
-    pub origin: Origin,
-    pub deadline_us: u64,
-    /// The input record's timestamp.
-    pub stamp_us: u64,
-    pub task: Task<'a>,
-    pub message: Message<&'a [u8]>,
-}
-
-impl<'a> Entry<'a> {
-    /// The key followed by the value, which is how the cache holds a state record.
-    pub fn encode(&self, scratch: &mut Vec<u8>) -> Arc<[u8]> {
-        let (kind, topic, partition, note) = match self.task {
-            Task::Deliver {
-                topic,
-                partition,
-                id,
-            } => (b'D', topic, partition, id.unwrap_or_default()),
-            Task::Reject { cause } => {
-                let fits = cause.floor_char_boundary(u16::MAX.into());
-                (b'E', "", None, &cause.as_bytes()[..fits])
-            }
-            Task::CopyCancel { id } => (b'C', "", None, id),
-        };
-        scratch.clear();
-        scratch.extend(self.origin.encode());
-        scratch.extend([VERSION, kind]);
-        scratch.extend(self.deadline_us.to_be_bytes());
-        scratch.extend(self.stamp_us.to_be_bytes());
-        scratch.extend(partition.unwrap_or(-1).to_be_bytes());
-        for field in [topic.as_bytes(), note] {
-            scratch.extend((field.len() as u16).to_be_bytes());
-            scratch.extend_from_slice(field);
-        }
-        scratch.extend_from_slice(self.message.encoded());
-        Arc::from(&scratch[..])
-    }
-
-    /// Reads what [`encode`](Self::encode) returned. Its message was checked on the way in.
-    pub fn decode(bytes: &'a [u8]) -> Result<Self> {
-        let parts = bytes.split_at_checked(Origin::BYTES);
-        parts
-            .and_then(|(key, value)| Self::from_value(Origin::decode(key)?, value))
-            .ok_or(Error::Malformed("state record"))
-    }
-
-    /// The deadline that it has in a cache. Copies of cancels go before any backlog.
-    pub fn turn_us(&self) -> u64 {
-        match self.task {
-            Task::CopyCancel { .. } => COPIES_TURN_US,
-            Task::Deliver { .. } | Task::Reject { .. } => self.deadline_us.max(COPIES_TURN_US + 1),
-        }
-    }
-
-    /// The name under which the record can be cancelled or replaced.
-    pub fn id(&self) -> Option<&'a [u8]> {
-        match self.task {
-            Task::Deliver { id, .. } => id,
-            Task::Reject { .. } | Task::CopyCancel { .. } => None,
-        }
-    }
-
-    fn from_value(origin: Origin, mut value: &'a [u8]) -> Option<Self> {
-        let rest = &mut value;
-        let [VERSION, kind] = take(rest)? else {
-            return None;
-        };
-        let deadline_us = u64::from_be_bytes(take(rest)?);
-        let stamp_us = u64::from_be_bytes(take(rest)?);
-        let partition = i32::from_be_bytes(take(rest)?);
-        let (topic, note) = (take_field(rest)?, take_field(rest)?);
-        let task = match kind {
-            b'D' => Task::Deliver {
-                topic: str::from_utf8(topic).ok()?,
-                partition: (partition >= 0).then_some(partition),
-                id: (!note.is_empty()).then_some(note),
-            },
-            b'E' => Task::Reject {
-                cause: str::from_utf8(note).ok()?,
-            },
-            b'C' => Task::CopyCancel { id: note },
-            _ => return None,
-        };
-        Some(Self {
-            origin,
-            deadline_us,
-            stamp_us,
-            task,
-            message: Message::trusted(value),
-        })
-    }
+pub(super) fn encode_mask(mask: Mask, value: &mut Vec<u8>) {
+    value.push(VERSION);
+    value.extend(mask.to_be_bytes());
 }
 
 /// One record of the state topic.
@@ -218,8 +97,9 @@ impl<'a> Entry<'a> {
 pub(super) enum StateRecord<'a> {
     /// With the name of its input.
     Progress(Progress, &'a str),
-    Pending(Entry<'a>),
-    Gone(Origin),
+    Pending(Bundle, Vec<Entry<'a>>),
+    /// These of a bundle's records were delivered, cancelled or replaced.
+    Gone(Bundle, Mask),
     /// Its key is none of the relay's, so it says nothing about any pending record.
     Foreign,
 }
@@ -228,11 +108,17 @@ impl<'a> StateRecord<'a> {
     /// `None` for a value that cannot be read under one of the relay's keys. Skipping it could
     /// lose a record.
     pub fn decode(key: Option<&[u8]>, value: Option<&'a [u8]>) -> Option<Self> {
-        match (key.and_then(Origin::decode), value) {
-            (Some(origin), Some(value)) => Entry::from_value(origin, value)
-                .filter(|entry| Message::decode(entry.message.encoded()).is_ok())
-                .map(Self::Pending),
-            (Some(origin), None) => Some(Self::Gone(origin)),
+        match (key.and_then(Bundle::from_key), value) {
+            (Some((bundle, part)), Some(value)) => {
+                let mut rest = value.strip_prefix(&[VERSION])?;
+                let record = match part {
+                    Part::Records => Self::Pending(bundle, take_entries(bundle, &mut rest)?),
+                    Part::Mask => Self::Gone(bundle, Mask::from_be_bytes(take(&mut rest)?)),
+                };
+                rest.is_empty().then_some(record)
+            }
+            (Some((bundle, Part::Records)), None) => Some(Self::Gone(bundle, bundle.all())),
+            (Some((bundle, Part::Mask)), None) => Some(Self::Gone(bundle, 0)),
             (None, Some(value)) if key == Some(PROGRESS_KEY) => {
                 Progress::decode(value).map(|(progress, input)| Self::Progress(progress, input))
             }
@@ -246,9 +132,15 @@ pub(super) fn take<const N: usize>(rest: &mut &[u8]) -> Option<[u8; N]> {
     rest.split_off(..N)?.try_into().ok()
 }
 
-fn take_field<'a>(rest: &mut &'a [u8]) -> Option<&'a [u8]> {
-    let len = u16::from_be_bytes(take(rest)?);
-    rest.split_off(..usize::from(len))
+fn take_entries<'a>(bundle: Bundle, rest: &mut &'a [u8]) -> Option<Vec<Entry<'a>>> {
+    let mut entries = Vec::with_capacity(bundle.len.into());
+    for index in 0..bundle.len {
+        let len = u32::from_be_bytes(take(rest)?);
+        let entry = Entry::from_body(bundle, index, rest.split_off(..len as usize)?)?;
+        Message::decode(entry.message.encoded()).ok()?;
+        entries.push(entry);
+    }
+    Some(entries)
 }
 
 fn take_place(rest: &mut &[u8]) -> Option<(TopicId, i64)> {
@@ -256,6 +148,3 @@ fn take_place(rest: &mut &[u8]) -> Option<(TopicId, i64)> {
     let offset = i64::from_be_bytes(take(rest)?);
     (offset >= 0).then_some((topic_id, offset))
 }
-
-#[cfg(test)]
-mod tests;

@@ -22,36 +22,45 @@ fn fixture() -> Vec<Stored> {
         .collect()
 }
 
-fn origin(offset: i64) -> Origin {
-    Origin {
-        topic_id: TOPIC_ID,
-        offset,
-    }
+fn bundle(offset: i64, len: usize) -> Bundle {
+    let (topic_id, len) = (TOPIC_ID, len as u8);
+    let first = Origin { topic_id, offset };
+    Bundle { first, len }
 }
 
-fn pending<'a>(offset: i64, task: Task<'a>, message: &'a Message) -> StateRecord<'a> {
-    StateRecord::Pending(Entry {
-        origin: origin(offset),
+fn pending<'a>(offset: i64, records: &[(Task<'a>, &'a Message)]) -> StateRecord<'a> {
+    let bundle = bundle(offset, records.len());
+    let entry = |(index, &(task, message)): (u8, &(_, &'a Message))| Entry {
+        bundle,
+        index,
         deadline_us: 1_800_000_060_000_000,
         stamp_us: 1_800_000_000_000_000,
         task,
         message: Message::trusted(message.encoded()),
-    })
+    };
+    StateRecord::Pending(bundle, (0..).zip(records).map(entry).collect())
 }
 
 fn encode(record: &StateRecord<'_>) -> Stored {
-    match record {
-        StateRecord::Pending(entry) => {
-            let bytes = entry.encode(&mut Vec::new());
-            let (key, value) = bytes.split_at(Origin::BYTES);
-            (key.into(), Some(value.into()))
+    let mut value = Vec::new();
+    let key = match *record {
+        StateRecord::Pending(bundle, ref entries) => {
+            let encode = |entry: &Entry<'_>| entry.encode(&mut Vec::new()).to_vec();
+            encode_records(&entries.iter().map(encode).collect::<Vec<_>>(), &mut value);
+            bundle.key(Part::Records)
+        }
+        StateRecord::Gone(bundle, mask) if mask == bundle.all() => bundle.key(Part::Records),
+        StateRecord::Gone(bundle, 0) => bundle.key(Part::Mask),
+        StateRecord::Gone(bundle, mask) => {
+            encode_mask(mask, &mut value);
+            bundle.key(Part::Mask)
         }
         StateRecord::Progress(progress, input) => {
-            (PROGRESS_KEY.into(), Some(progress.encode(input)))
+            return (PROGRESS_KEY.into(), Some(progress.encode(input)));
         }
-        StateRecord::Gone(origin) => (origin.encode().into(), None),
         StateRecord::Foreign => unreachable!("the relay writes none"),
-    }
+    };
+    (key.into(), (!value.is_empty()).then_some(value))
 }
 
 #[test]
@@ -63,20 +72,21 @@ fn the_committed_fixture_is_read_and_written_byte_for_byte() {
         partition,
         id,
     };
+    let progress = Progress {
+        topic_id: TOPIC_ID,
+        next_offset: 12,
+        epoch: 2,
+    };
+    let plain = deliver(None, None);
     let records = [
-        pending(7, deliver(Some(2), Some(b"id-1")), &order),
-        pending(8, deliver(None, None), &bare),
-        pending(9, Task::Reject { cause: "why" }, &order),
-        pending(10, Task::CopyCancel { id: b"id-2" }, &bare),
-        StateRecord::Gone(origin(7)),
-        StateRecord::Progress(
-            Progress {
-                topic_id: TOPIC_ID,
-                next_offset: 11,
-                epoch: 2,
-            },
-            "in",
-        ),
+        pending(7, &[(deliver(Some(2), Some(b"id-1")), &order)]),
+        pending(8, &[(plain, &bare), (plain, &order)]),
+        pending(10, &[(Task::Reject { cause: "why" }, &order)]),
+        pending(11, &[(Task::CopyCancel { id: b"id-2" }, &bare)]),
+        StateRecord::Gone(bundle(8, 2), 0b10),
+        StateRecord::Gone(bundle(8, 2), 0b11),
+        StateRecord::Gone(bundle(8, 2), 0),
+        StateRecord::Progress(progress, "in"),
     ];
     assert_eq!(fixture(), records.each_ref().map(encode));
     for ((key, value), record) in fixture().iter().zip(records) {
@@ -120,10 +130,13 @@ proptest! {
         }
         bytes.truncate(bytes.len() - cut);
         let (key, value) = bytes.split_at(key.len().min(bytes.len()));
-        if let Some(record @ StateRecord::Pending(_)) = StateRecord::decode(Some(key), Some(value)) {
-            prop_assert!(Entry::decode(&bytes).is_ok());
-            let (key, value) = encode(&record);
-            prop_assert_eq!(StateRecord::decode(Some(&key), value.as_deref()), Some(record));
+        if let Some(ref record @ StateRecord::Pending(_, ref entries)) = StateRecord::decode(Some(key), Some(value)) {
+            for entry in entries {
+                let mut scratch = Vec::new();
+                prop_assert_eq!(&Entry::decode(entry.encode(&mut scratch)).unwrap(), entry);
+            }
+            let (key, value) = encode(record);
+            prop_assert_eq!(StateRecord::decode(Some(&key), value.as_deref()), Some(record.clone()));
         }
     }
 }

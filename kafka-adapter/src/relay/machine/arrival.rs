@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::Rules;
-use crate::relay::format::{Entry, Origin, Task, is_state_key};
+use crate::relay::format::{Bundle, Entry, Origin, Task, is_state_key};
 use crate::wire::{self, Request};
 use crate::{Header, Message};
 
@@ -30,6 +30,9 @@ pub(super) struct Arrival {
     pub deadline_us: u64,
     /// Marks a cancel that another partition copied here.
     pub is_copy: bool,
+    /// Whether it may share a state record. One that can be cancelled may not, or a few survivors
+    /// would keep all the rest in the state topic.
+    pub may_share: bool,
     pub entry: Arc<[u8]>,
 }
 
@@ -48,7 +51,8 @@ impl Arrival {
         let (cause, copy);
         let mut is_copy = false;
         let mut entry = Entry {
-            origin,
+            bundle: Bundle::of_one(origin),
+            index: 0,
             deadline_us: now_us,
             stamp_us,
             task: Task::Reject { cause: "" },
@@ -75,7 +79,7 @@ impl Arrival {
                 entry.task = Task::Reject { cause: &cause };
             }
         }
-        let mut encoded = entry.encode(scratch);
+        let mut encoded = Arc::<[u8]>::from(entry.encode(scratch));
         if encoded.len() + FRAMING_BYTES > max_bytes {
             let cause = match entry.task {
                 Task::Reject { cause } => cause,
@@ -88,6 +92,9 @@ impl Arrival {
             offset: input.offset,
             deadline_us: entry.deadline_us,
             is_copy,
+            // Without transactions a write may be repeated, and must then have the same key.
+            may_share: rules.is_transactional()
+                && matches!(entry.task, Task::Deliver { id: None, .. }),
             entry: encoded,
         }
     }
@@ -98,7 +105,7 @@ pub(super) fn stub(entry: &Entry<'_>, partition: i32, cause: &str, rules: &Rules
     let place = [
         rules.input_topic.to_string(),
         partition.to_string(),
-        entry.origin.offset.to_string(),
+        entry.origin().offset.to_string(),
     ];
     let names = [wire::INPUT_TOPIC, wire::INPUT_PARTITION, wire::INPUT_OFFSET];
     let headers = names.iter().zip(&place);
@@ -109,7 +116,7 @@ pub(super) fn stub(entry: &Entry<'_>, partition: i32, cause: &str, rules: &Rules
         message: Message::trusted(message.encoded()),
         ..entry.clone()
     };
-    stub.encode(&mut Vec::new())
+    stub.encode(&mut Vec::new()).into()
 }
 
 /// Why the relay will not write to `topic`, if it will not.

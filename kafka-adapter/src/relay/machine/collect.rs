@@ -11,20 +11,20 @@ use crate::Result;
 use crate::relay::format::{COPIES_TURN_US, Entry, Task};
 
 impl Machine {
-    /// How many records may be collected when a round has room for `room`. This is what keeps a
-    /// backlog in its cache rather than in memory.
-    pub(super) fn collection_quota(&self, room: usize) -> usize {
+    /// How many records may be collected. This is what keeps a backlog in its cache rather than in
+    /// memory.
+    pub(super) fn collection_quota(&self) -> usize {
         let steady_us = self.time.steady_us;
         let flowing = self.destinations.flowing(steady_us);
         let held = self
             .partitions()
             .map(|(_, run)| run.barrier.passing(steady_us));
         let vacant = self.rules.max_batch_records.saturating_sub(flowing);
-        room.max(vacant).saturating_sub(held.sum())
+        self.to_collect.max(vacant).saturating_sub(held.sum())
     }
 
-    /// Collects what is due, as far as a round with `room` and the lanes have use for it.
-    pub(super) fn collect(&mut self, room: usize) -> Result<()> {
+    /// Collects what is due, as far as the next round and the lanes have use for it.
+    pub(super) fn collect(&mut self) -> Result<()> {
         let now_us = self.time.wall_us;
         let is_due = |partition: &Partition| {
             let wake_us = partition.cache.next_wake();
@@ -47,7 +47,8 @@ impl Machine {
         for (number, trouble) in troubles {
             self.guard::<()>(number, Err(trouble))?;
         }
-        let share = self.collection_quota(room).div_ceil(due.len().max(1));
+        let share = self.collection_quota().div_ceil(due.len().max(1));
+        self.to_collect = 0;
         for number in due {
             let collected = self.collect_from(number, share);
             self.guard(number, collected)?;

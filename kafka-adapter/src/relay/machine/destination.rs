@@ -5,8 +5,6 @@
 //! and it fits. After a failure the topic is on trial: its records go in rounds of their own, one
 //! at first and twice as many after each success.
 
-use std::cmp::Reverse;
-use std::collections::BinaryHeap;
 use std::mem;
 use std::sync::Arc;
 
@@ -14,6 +12,7 @@ use tourbillon::Id;
 use tracing::{info, warn};
 
 use super::arrival::FRAMING_BYTES;
+use super::lane::Lane;
 use super::round::Rejection;
 use super::{Capacity, Fault, Rules, Verdict, back_off_us};
 use crate::failure::Failure;
@@ -95,7 +94,7 @@ pub(super) struct Destination {
     pub name: Arc<str>,
     /// The error topic has nowhere to pass its records on to, so they wait for it.
     is_last_resort: bool,
-    lane: BinaryHeap<Reverse<Parcel>>,
+    lane: Lane<Parcel>,
     doubted: Vec<Doubt>,
     verdict: Option<Verdict>,
     checked_us: u64,
@@ -114,7 +113,7 @@ impl Destination {
         Self {
             name,
             is_last_resort,
-            lane: BinaryHeap::new(),
+            lane: Lane::new(),
             doubted: Vec::new(),
             verdict: None,
             checked_us: 0,
@@ -128,13 +127,13 @@ impl Destination {
     }
 
     pub fn push(&mut self, parcel: Parcel) {
-        self.lane.push(Reverse(parcel));
+        self.lane.push(parcel);
     }
 
     /// The first record, unless the clock has stepped back behind its deadline.
     pub fn pop(&mut self, now_us: u64) -> Option<Parcel> {
         self.oldest_us().filter(|&due_us| due_us <= now_us)?;
-        self.lane.pop().map(|Reverse(parcel)| parcel)
+        self.lane.pop()
     }
 
     pub fn doubt(&mut self, parcel: Parcel, partition: i32) {
@@ -150,7 +149,7 @@ impl Destination {
     }
 
     pub fn oldest_us(&self) -> Option<u64> {
-        self.lane.peek().map(|Reverse(parcel)| parcel.deadline_us)
+        self.lane.peek().map(|parcel| parcel.deadline_us)
     }
 
     pub fn has_records(&self) -> bool {
@@ -171,7 +170,8 @@ impl Destination {
     /// Drops the records of an input partition that has been let go.
     pub fn forget(&mut self, partition: i32) {
         let stays = |parcel: &Parcel| parcel.partition != partition;
-        self.lane.retain(|Reverse(parcel)| stays(parcel));
+        let staying = self.lane.take_all().filter(stays);
+        staying.for_each(|parcel| self.lane.push(parcel));
         self.doubted.retain(|doubt| stays(&doubt.parcel));
     }
 
@@ -248,7 +248,7 @@ impl Destination {
         (self.verdict, self.checked_us) = (Some(verdict), steady_us);
         self.is_checking = false;
         if matches!(verdict, Verdict::Missing | Verdict::Forbidden) && !self.is_last_resort {
-            for Reverse(parcel) in mem::take(&mut self.lane) {
+            for parcel in self.lane.take_all() {
                 self.doubt(parcel, 0);
             }
         }
@@ -288,7 +288,8 @@ impl Destination {
             });
         }
         if self.lane.is_empty() {
-            self.lane.shrink_to(1024);
+            // A backlog's memory goes back.
+            self.lane = Lane::new();
         }
     }
 

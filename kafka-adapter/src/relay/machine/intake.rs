@@ -7,10 +7,11 @@ use std::collections::BTreeMap;
 use tourbillon::Id;
 
 use super::Room;
+use super::bundles::Grave;
 use super::ids::{IdIndex, Print};
 use super::partition::Partition;
 use crate::Result;
-use crate::relay::format::{Entry, Origin, Task};
+use crate::relay::format::{Bundle, Entry, Task};
 
 #[derive(Debug, Default)]
 pub(super) struct Intake {
@@ -30,7 +31,7 @@ pub(super) struct Intake {
 
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Removal {
-    pub origin: Origin,
+    pub grave: Grave,
     pub print: Option<Print>,
 }
 
@@ -81,7 +82,7 @@ impl Resolver<'_> {
     /// Whether anything of this arrival is left to send. `None` if it must be resolved again in
     /// the next round.
     fn resolve(&mut self, entry: &Entry<'_>, is_copy: bool) -> Result<Option<bool>> {
-        if let Some(&earlier) = self.partition.ahead.get(&entry.origin.offset) {
+        if let Some(&earlier) = self.partition.ahead.get(&entry.origin().offset) {
             self.remove_cached(earlier, |_| true)?;
         }
         match entry.task {
@@ -106,7 +107,7 @@ impl Resolver<'_> {
             let is_older = !is_copy || order.is_le();
             let is_hit = other.id() == Some(id) && precedes(other, cancel) && is_older;
             if is_hit && is_copy && order.is_eq() {
-                ties.borrow_mut().push(other.origin.offset);
+                ties.borrow_mut().push(other.origin().offset);
             }
             is_hit
         };
@@ -166,17 +167,17 @@ impl Resolver<'_> {
             return Ok(false);
         }
         let removal = Removal {
-            origin: entry.origin,
+            grave: Grave::new(id, &entry),
             print: Print::of(&entry, self.seed),
         };
         self.intake.removed.insert(id, removal);
-        self.room.spend(1, Origin::BYTES);
+        self.room.spend(1, Bundle::KEY_BYTES);
         Ok(true)
     }
 }
 
 /// Input that is read a second time must not undo what came after it.
 fn precedes(earlier: &Entry<'_>, later: &Entry<'_>) -> bool {
-    let (earlier, later) = (earlier.origin, later.origin);
+    let (earlier, later) = (earlier.origin(), later.origin());
     earlier.topic_id != later.topic_id || earlier.offset < later.offset
 }

@@ -10,12 +10,14 @@
 
 mod arrival;
 mod barrier;
+mod bundles;
 mod checkpoint;
 mod collect;
 mod destination;
 mod destinations;
 mod ids;
 mod intake;
+mod lane;
 mod ownership;
 mod partition;
 mod places;
@@ -85,6 +87,8 @@ pub struct Machine {
     turns: u64,
     rounds: u64,
     last_was_trial: bool,
+    /// The size of a round that has started. Its successor is collected while it is written.
+    to_collect: usize,
     shrinks: u32,
     shrunk_until_us: u64,
     aborts_in_a_row: u32,
@@ -164,6 +168,7 @@ impl Machine {
             turns: 0,
             rounds: 0,
             last_was_trial: false,
+            to_collect: 0,
             shrinks: 0,
             shrunk_until_us: 0,
             aborts_in_a_row: 0,
@@ -273,16 +278,14 @@ impl Machine {
         }
         .shrunk(self.shrinks);
         let permits = (self.limiter.as_mut()).map_or(usize::MAX, |rate| rate.available(now_us));
-        let deliverable = if may_start {
-            room.records.min(permits)
-        } else {
-            0
-        };
-        self.collect(deliverable)?;
+        self.collect()?;
         let round = match may_start {
             true => self.plan(room, permits)?,
             false => None,
         };
+        if round.is_some() {
+            self.to_collect = room.records.min(permits);
+        }
         self.destinations
             .tend(self.time.steady_us, &mut self.actions);
         self.wake_rested();
@@ -320,7 +323,7 @@ impl Machine {
         let round = round.zip(self.may_start_at_us());
         let round = round.map(|(at_us, start_us)| at_us.max(time.wall_at(start_us)));
 
-        let collects = self.collection_quota(0) > 0;
+        let collects = self.collection_quota() > 0;
         let claimed = self.partitions().filter(|(_, run)| run.is_claimed);
         let due = claimed.filter_map(|(_, running)| running.cache.next_wake());
         let due = due.filter(|&due_us| collects || due_us == COPIES_TURN_US);

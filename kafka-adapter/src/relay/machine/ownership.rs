@@ -138,10 +138,10 @@ impl Machine {
         match record {
             StateRecord::Progress(_, owner) => check_owner(topic, owner, &self.rules.input_topic)?,
             StateRecord::Foreign => warn!(partition, offset, "skipping a foreign state record"),
-            StateRecord::Pending(_) | StateRecord::Gone(_) => {}
+            StateRecord::Pending(bundle, _) => self.figures.restored += u64::from(bundle.len),
+            StateRecord::Gone(..) => {}
         }
-        self.figures.restored += 1;
-        let applied = restore.apply(offset, &record, value.unwrap_or_default());
+        let applied = restore.apply(offset, &record);
         let is_done = restore.remaining() == 0;
         self.guard(partition, applied)?;
         match is_done {

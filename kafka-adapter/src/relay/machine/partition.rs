@@ -8,6 +8,7 @@ use tracing::{error, warn};
 
 use super::arrival::Arrival;
 use super::barrier::Barrier;
+use super::bundles::{Grave, Pack};
 use super::checkpoint::Checkpoint;
 use super::ids::{IdIndex, Print};
 use super::intake::Intake;
@@ -41,7 +42,7 @@ pub(super) struct Partition {
     /// Whether the cache held nothing more that was due, when it was last asked.
     pub is_drained: bool,
     /// Delivered records that the state topic and the cache still hold.
-    pub delivered: Vec<(Origin, Id)>,
+    pub delivered: Vec<Grave>,
     /// The offset in the last progress record sent.
     pub reported_to: i64,
     /// When input, tombstones or progress are to be written at the latest, in steady time.
@@ -57,7 +58,7 @@ pub(super) struct Partition {
 pub(super) struct Chores {
     pub intake: Intake,
     /// The arrivals that get a state record.
-    pub stored: Vec<Arc<[u8]>>,
+    pub stored: Vec<Arc<Pack>>,
     /// Records that earlier rounds delivered, and that get their tombstone in this one.
     pub buried: Vec<Id>,
     /// Whether the inbox held more than there was room for.
@@ -80,8 +81,9 @@ impl Partition {
             let record = record?;
             let entry = Entry::decode(record.payload())?;
             prints.extend(Print::of(&entry, seed).map(|print| (print, record.id().to_u64())));
-            if entry.origin == start.origin(entry.origin.offset) && entry.origin.offset >= next {
-                ahead.insert(entry.origin.offset, record.id());
+            let origin = entry.origin();
+            if origin == start.origin(origin.offset) && origin.offset >= next {
+                ahead.insert(origin.offset, record.id());
             }
         }
         let partition = Self {
@@ -222,11 +224,17 @@ impl Partition {
         for &id in &chores.buried {
             batch.cancel(id);
         }
-        let mut prints = Vec::with_capacity(chores.stored.len());
-        for bytes in &chores.stored {
-            let entry = Entry::decode(bytes)?;
-            batch.schedule(entry.turn_us(), bytes);
-            prints.push(Print::of(&entry, rules.seed));
+        let (mut prints, mut scratch) = (Vec::new(), Vec::new());
+        for pack in &chores.stored {
+            for (index, bytes) in (0..).zip(&pack.entries) {
+                let entry = Entry {
+                    bundle: pack.bundle,
+                    index,
+                    ..Entry::decode(bytes)?
+                };
+                batch.schedule(entry.turn_us(), entry.encode(&mut scratch));
+                prints.push(Print::of(&entry, rules.seed));
+            }
         }
         // Without transactions an old owner may have written too, so only a restore moves it.
         if rules.is_transactional() {

@@ -1,24 +1,27 @@
-//! Finds, during a restore, the cached record that a state record replaces or erases.
+//! Finds, during a restore, the cached bundle that a state record replaces or erases.
 
 use std::collections::BTreeMap;
 use std::mem;
 
 use tourbillon::{Id, Queue};
 
+use super::bundles::Grave;
 use crate::Result;
-use crate::relay::format::{Entry, Origin, TopicId};
+use crate::relay::format::{Bundle, Entry, TopicId};
 
-/// Where the record from one origin is.
+/// Where a bundle is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Place {
     Nowhere,
     /// In a batch that has not been written, so it has no id yet.
     Staged,
+    /// With the id of its first record.
     Cached(Id),
 }
 
+/// By input topic and length.
 #[derive(Debug, Default)]
-pub(super) struct Places(BTreeMap<TopicId, ByOffset>);
+pub(super) struct Places(BTreeMap<(TopicId, u8), ByOffset>);
 
 /// Sorted. Offsets nearly always come in rising order, so this appends where a hash table would
 /// miss the processor's cache.
@@ -33,30 +36,45 @@ impl Places {
         let mut all = Self::default();
         for record in cache.records() {
             let record = record?;
-            let origin = Entry::decode(record.payload())?.origin;
-            let topic = all.0.entry(origin.topic_id).or_default();
-            (topic.places).push((origin.offset, Place::Cached(record.id())));
+            let entry = Entry::decode(record.payload())?;
+            let first = Grave::new(record.id(), &entry).first_id();
+            let place = (entry.bundle.first.offset, Place::Cached(first));
+            let places = &mut all.like(entry.bundle).places;
+            places.extend((places.last() != Some(&place)).then_some(place));
         }
-        for topic in all.0.values_mut() {
-            topic.places.sort_by_key(|&(offset, _)| offset);
+        for like in all.0.values_mut() {
+            like.places.sort_by_key(|&(offset, _)| offset);
         }
         Ok(all)
     }
 
-    /// Notes where the record from `origin` is now, and returns where it was.
-    pub fn replace(&mut self, origin: Origin, place: Place) -> Place {
-        let topic = self.0.entry(origin.topic_id).or_default();
-        topic.replace(origin.offset, place)
+    /// Notes where a bundle is now, and returns where it was.
+    pub fn replace(&mut self, bundle: Bundle, place: Place) -> Place {
+        self.like(bundle).replace(bundle.first.offset, place)
+    }
+
+    pub fn get(&mut self, bundle: Bundle) -> Place {
+        let like = self.like(bundle);
+        let found = like.search(bundle.first.offset);
+        found.map_or(Place::Nowhere, |index| like.places[index].1)
+    }
+
+    fn like(&mut self, bundle: Bundle) -> &mut ByOffset {
+        let kind = (bundle.first.topic_id, bundle.len);
+        self.0.entry(kind).or_default()
     }
 }
 
 impl ByOffset {
-    fn replace(&mut self, offset: i64, place: Place) -> Place {
-        let found = match self.places.last() {
+    fn search(&self, offset: i64) -> Result<usize, usize> {
+        match self.places.last() {
             Some(&(last, _)) if last < offset => Err(self.places.len()),
             _ => self.places.binary_search_by_key(&offset, |&(at, _)| at),
-        };
-        let was = match found {
+        }
+    }
+
+    fn replace(&mut self, offset: i64, place: Place) -> Place {
+        let was = match self.search(offset) {
             Ok(index) => mem::replace(&mut self.places[index].1, place),
             Err(_) if place == Place::Nowhere => return place,
             Err(index) => {

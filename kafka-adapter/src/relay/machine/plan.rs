@@ -5,6 +5,7 @@ use std::mem;
 use std::sync::Arc;
 
 use super::arrival::stub;
+use super::bundles::{Grave, Pack, bury, pack};
 use super::destination::{Destination, Fit, Load, Parcel};
 use super::ids::Print;
 use super::intake::Intake;
@@ -13,7 +14,7 @@ use super::partition::{Chores, Partition};
 use super::round::{Body, Change, Dispatch, Round};
 use super::{Capacity, Machine, Room, Rules, Tenure};
 use crate::Result;
-use crate::relay::format::{Entry, Task};
+use crate::relay::format::{Bundle, Entry, Part, Task};
 
 /// The most input that one round accepts. It bounds how long a burst can hold up a due record.
 const INTAKE: Room = Room {
@@ -47,6 +48,7 @@ struct Draft {
     permits: usize,
     dispatches: Vec<Dispatch>,
     changes: Vec<(i32, Change)>,
+    graves: BTreeMap<i32, Vec<Grave>>,
     offsets: BTreeMap<i32, i64>,
     /// Failures of caches, which are dealt with once the round is whole.
     troubles: BTreeMap<i32, crate::Error>,
@@ -66,7 +68,8 @@ impl Draft {
         }
     }
 
-    fn add(&mut self, dispatch: Dispatch, topic: &Arc<str>, bytes: usize, rules: &Rules) {
+    /// Returns what the round now carries to `topic`.
+    fn add(&mut self, dispatch: Dispatch, topic: &Arc<str>, bytes: usize, rules: &Rules) -> Load {
         self.permits -= usize::from(rules.is_metered(topic));
         let writes = dispatch.fan_out.max(1) as usize;
         self.room.spend(writes, bytes * writes);
@@ -74,6 +77,7 @@ impl Draft {
         load.records += 1;
         load.bytes += bytes;
         self.dispatches.push(dispatch);
+        *load
     }
 
     fn share(&mut self, tenure: Tenure) -> &mut Share {
@@ -220,14 +224,13 @@ impl Machine {
                 }
             };
             if self.rules.is_transactional() {
-                let erase = Change::Erase(entry.origin.encode());
-                draft.changes.push((parcel.partition, erase));
+                let graves = draft.graves.entry(parcel.partition).or_default();
+                graves.push(Grave::new(parcel.id, &entry));
             }
             let oldest_us = draft.books.oldest_us.get_or_insert(parcel.deadline_us);
             *oldest_us = parcel.deadline_us.min(*oldest_us);
             draft.share(slot.tenure);
-            draft.add(dispatch, topic, bytes, &self.rules);
-            load = draft.load(topic);
+            load = draft.add(dispatch, topic, bytes, &self.rules);
             if is_last {
                 break;
             }
@@ -254,14 +257,18 @@ impl Machine {
                 return;
             }
         };
-        let mut erased: Vec<_> = intake.removed.values().map(|gone| gone.origin).collect();
         let delivered = mem::take(&mut partition.delivered);
-        erased.extend(delivered.iter().map(|&(origin, _)| origin));
+        let graves = draft.graves.entry(number).or_default();
+        graves.extend(intake.removed.values().map(|gone| gone.grave));
+        graves.extend(&delivered);
         if !is_transactional {
             // An earlier try may have left a state record for an arrival that is now superseded.
             let taken = partition.inbox.iter().zip(&intake.lives);
-            let superseded = taken.filter(|(_, lives)| !**lives);
-            erased.extend(superseded.map(|(arrival, _)| partition.origin(arrival.offset)));
+            for (arrival, _) in taken.filter(|(_, lives)| !**lives) {
+                let bundle = Bundle::of_one(partition.origin(arrival.offset));
+                let erase = Change::Erase(bundle, Part::Records);
+                draft.changes.push((number, erase));
+            }
         }
         // Without a transaction, progress may cover only what earlier rounds have stored.
         let next_offset = match is_transactional {
@@ -276,9 +283,8 @@ impl Machine {
         }
         let leaves_input = partition.inbox.len() > intake.lives.len();
         let stored = self.send_due_arrivals(draft, tenure, &intake);
-        let erases = erased.iter().map(|origin| Change::Erase(origin.encode()));
         let stores = stored.iter().cloned().map(Change::Store);
-        let changes = erases.chain(stores).chain(progress);
+        let changes = stores.chain(progress);
         draft.changes.extend(changes.map(|change| (number, change)));
         draft
             .offsets
@@ -286,7 +292,7 @@ impl Machine {
         draft.share(tenure).chores = Some(Chores {
             intake,
             stored,
-            buried: delivered.into_iter().map(|(_, id)| id).collect(),
+            buried: delivered.iter().map(|grave| grave.id).collect(),
             leaves_input,
         });
     }
@@ -298,7 +304,7 @@ impl Machine {
         draft: &mut Draft,
         tenure: Tenure,
         intake: &Intake,
-    ) -> Vec<Arc<[u8]>> {
+    ) -> Vec<Arc<Pack>> {
         let (number, time) = (tenure.partition, self.time);
         let Some(partition) = self.slots.get(&number).and_then(|slot| slot.running()) else {
             return Vec::new();
@@ -337,12 +343,17 @@ impl Machine {
             stays[index] = false;
         }
         let stored = inbox.iter().zip(stays).filter(|(_, stays)| *stays);
-        stored.map(|(arrival, _)| arrival.entry.clone()).collect()
+        let stored: Vec<_> = stored.map(|(arrival, _)| arrival).collect();
+        pack(&stored, partition, time.wall_us)
     }
 
     fn seal(&mut self, mut draft: Draft) -> Result<Option<Round>> {
-        // A transaction is fenced only for the partitions whose offsets it carries.
+        let mut changes = Vec::new();
         for (tenure, partition) in self.partitions() {
+            let graves = draft.graves.remove(&tenure.partition).unwrap_or_default();
+            let erasures = bury(graves, &partition.cache).into_iter();
+            changes.extend(erasures.map(|change| (tenure.partition, change)));
+            // A transaction is fenced only for the partitions whose offsets it carries.
             if self.rules.is_transactional() && draft.books.shares.contains_key(&tenure.partition) {
                 let offset = draft.offsets.entry(tenure.partition);
                 offset.or_insert(partition.accepted_to);
@@ -360,8 +371,10 @@ impl Machine {
         for topic in books.loads.keys() {
             self.destinations.get(topic).start_round();
         }
-        // Writes to one partition are cheaper together. The sort keeps their order.
-        draft.changes.sort_by_key(|&(partition, _)| partition);
+        // Erasures go first, since a key may be stored again. Writes to one partition are cheaper
+        // together, and the sort keeps their order.
+        changes.append(&mut draft.changes);
+        changes.sort_by_key(|&(partition, _)| partition);
         self.rounds += 1;
         self.flights.insert(self.rounds, books);
         Ok(Some(Round {
@@ -369,7 +382,7 @@ impl Machine {
             offsets: draft.offsets.into_iter().collect(),
             rules: self.rules.clone(),
             dispatches: draft.dispatches,
-            changes: draft.changes,
+            changes,
         }))
     }
 }

@@ -5,10 +5,11 @@ use std::sync::Arc;
 use tourbillon::{Batch, Queue};
 
 use super::Survey;
+use super::bundles::member_id;
 use super::checkpoint::Checkpoint;
 use super::places::{Place, Places};
 use crate::Result;
-use crate::relay::format::{Entry, Origin, StateRecord};
+use crate::relay::format::{Bundle, Entry, Mask, StateRecord};
 
 const BATCH_RECORDS: usize = 4096;
 const BATCH_BYTES: usize = 1 << 20;
@@ -23,9 +24,8 @@ pub(super) struct Restore {
     /// Built when the first record needs it, which spares a cache that is up to date.
     places: Option<Places>,
     batch: Batch,
-    batch_bytes: usize,
-    /// The origins of the batch's schedules, in order.
-    staged: Vec<Origin>,
+    /// The bundles that the batch schedules, in order.
+    staged: Vec<Bundle>,
     scratch: Vec<u8>,
 }
 
@@ -43,7 +43,6 @@ impl Restore {
             surveyed_us,
             places: None,
             batch: Batch::new(),
-            batch_bytes: 0,
             staged: Vec::new(),
             scratch: Vec::new(),
         }
@@ -54,16 +53,16 @@ impl Restore {
         u64::try_from(self.survey.state.end - self.checkpoint.read_from()).unwrap_or(0)
     }
 
-    /// Applies the record at `offset`, whose value is `value`.
-    pub fn apply(&mut self, offset: i64, record: &StateRecord<'_>, value: &[u8]) -> Result<()> {
+    /// Applies the record at `offset`.
+    pub fn apply(&mut self, offset: i64, record: &StateRecord<'_>) -> Result<()> {
         match record {
             StateRecord::Progress(progress, _) => self.checkpoint.progress = Some(*progress),
-            StateRecord::Pending(entry) => self.store(entry, value)?,
-            StateRecord::Gone(origin) => self.erase(*origin)?,
+            StateRecord::Pending(bundle, entries) => self.store(*bundle, entries)?,
+            StateRecord::Gone(bundle, mask) => self.erase(*bundle, *mask)?,
             StateRecord::Foreign => {}
         }
         self.advance(offset.saturating_add(1));
-        if self.batch.len() >= BATCH_RECORDS || self.batch_bytes >= BATCH_BYTES {
+        if self.batch.len() >= BATCH_RECORDS || self.batch.size_bytes() >= BATCH_BYTES {
             self.flush()?;
         }
         Ok(())
@@ -79,32 +78,37 @@ impl Restore {
         self.flush()
     }
 
-    /// A second record from one origin, which at-least-once delivery can write, replaces the first.
-    fn store(&mut self, entry: &Entry<'_>, value: &[u8]) -> Result<()> {
-        let origin = entry.origin;
-        self.erase(origin)?;
-        self.checkpoint.has_ids |= entry.id().is_some();
+    /// A second record with one key, which at-least-once delivery can write, replaces the first.
+    fn store(&mut self, bundle: Bundle, entries: &[Entry<'_>]) -> Result<()> {
+        self.erase(bundle, bundle.all())?;
         let input_end = &mut self.checkpoint.input_end;
-        *input_end = origin.offset.saturating_add(1).max(*input_end);
-        self.places()?.replace(origin, Place::Staged);
-        self.scratch.clear();
-        self.scratch.extend(origin.encode());
-        self.scratch.extend_from_slice(value);
-        self.batch.schedule(entry.turn_us(), &self.scratch);
-        self.batch_bytes += value.len();
-        self.staged.push(origin);
+        *input_end = bundle.origin(bundle.len).offset.max(*input_end);
+        self.places()?.replace(bundle, Place::Staged);
+        for entry in entries {
+            self.checkpoint.has_ids |= entry.id().is_some();
+            let encoded = entry.encode(&mut self.scratch);
+            self.batch.schedule(entry.turn_us(), encoded);
+        }
+        self.staged.push(bundle);
         Ok(())
     }
 
-    fn erase(&mut self, origin: Origin) -> Result<()> {
-        match self.places()?.replace(origin, Place::Nowhere) {
-            Place::Cached(id) => {
-                self.batch.cancel(id);
+    fn erase(&mut self, bundle: Bundle, mask: Mask) -> Result<()> {
+        match self.places()?.get(bundle) {
+            Place::Cached(first) => {
+                let ids = bundle.members(mask).map(|index| member_id(first, index));
+                // Each mask repeats those before it.
+                for id in ids.filter(|&id| self.cache.contains(id)) {
+                    self.batch.cancel(id);
+                }
+                if mask == bundle.all() {
+                    self.places()?.replace(bundle, Place::Nowhere);
+                }
             }
-            // It has no id to cancel it by until the batch is written.
+            // It has no ids to cancel it by until the batch is written.
             Place::Staged => {
                 self.flush()?;
-                self.erase(origin)?;
+                self.erase(bundle, mask)?;
             }
             Place::Nowhere => {}
         }
@@ -114,10 +118,10 @@ impl Restore {
     fn flush(&mut self) -> Result<()> {
         self.batch.checkpoint(self.checkpoint.encode());
         let receipt = self.cache.commit(&mut self.batch)?;
-        self.batch_bytes = 0;
-        if let Some(places) = &mut self.places {
-            for (origin, id) in self.staged.drain(..).zip(receipt.ids()) {
-                places.replace(origin, Place::Cached(id));
+        if let (Some(places), Some(mut first)) = (&mut self.places, receipt.ids().next()) {
+            for bundle in self.staged.drain(..) {
+                places.replace(bundle, Place::Cached(first));
+                first = member_id(first, bundle.len);
             }
         }
         Ok(())

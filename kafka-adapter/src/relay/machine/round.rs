@@ -7,9 +7,12 @@ use tourbillon::{Id, Record};
 
 use super::Rules;
 use super::arrival::header;
+use super::bundles::Pack;
 use super::ids::Print;
 use crate::relay::Delivered;
-use crate::relay::format::{Entry, Origin, PROGRESS_KEY, Task};
+use crate::relay::format::{
+    Bundle, Entry, Mask, PROGRESS_KEY, Part, Task, encode_mask, encode_records,
+};
 use crate::{Header, Headers, Result, wire};
 
 /// What the driver is to write.
@@ -47,9 +50,34 @@ pub struct Write<'a> {
 /// A write to a partition of the state topic.
 #[derive(Debug)]
 pub(super) enum Change {
-    Store(Arc<[u8]>),
-    Erase([u8; Origin::BYTES]),
+    Store(Arc<Pack>),
+    Mask(Bundle, Mask),
+    Erase(Bundle, Part),
     Progress(Vec<u8>),
+}
+
+impl Change {
+    /// Its key and its value.
+    fn encode<'a>(&self, scratch: &'a mut Vec<u8>) -> (&'a [u8], Option<&'a [u8]>) {
+        scratch.clear();
+        match self {
+            Self::Store(pack) => {
+                scratch.extend(pack.bundle.key(Part::Records));
+                encode_records(&pack.entries, scratch);
+            }
+            Self::Mask(bundle, mask) => {
+                scratch.extend(bundle.key(Part::Mask));
+                encode_mask(*mask, scratch);
+            }
+            Self::Erase(bundle, part) => scratch.extend(bundle.key(*part)),
+            Self::Progress(value) => {
+                scratch.extend(value);
+                return (PROGRESS_KEY, Some(scratch));
+            }
+        }
+        let (key, value) = scratch.split_at(Bundle::KEY_BYTES);
+        (key, (!value.is_empty()).then_some(value))
+    }
 }
 
 /// A due record on its way out.
@@ -144,12 +172,9 @@ impl Round {
                     .for_each(|other| produce(write(Some(other), |_| true, None))),
             }
         }
+        let mut scratch = Vec::new();
         for (ticket, (partition, change)) in (self.dispatches.len()..).zip(&self.changes) {
-            let (key, value) = match change {
-                Change::Store(entry) => (&entry[..Origin::BYTES], Some(&entry[Origin::BYTES..])),
-                Change::Erase(key) => (&key[..], None),
-                Change::Progress(value) => (PROGRESS_KEY, Some(&value[..])),
-            };
+            let (key, value) = change.encode(&mut scratch);
             produce(Write {
                 ticket,
                 topic: &self.rules.state_topic,

@@ -5,6 +5,7 @@ use std::mem;
 
 use tracing::warn;
 
+use super::bundles::Grave;
 use super::destination::Parcel;
 use super::plan::{Books, Share, refuse};
 use super::round::{Dispatch, Round, lag_us};
@@ -54,7 +55,7 @@ impl Machine {
                 self.count_delivery(&books, dispatch, &entry);
             } else if dispatch.id.is_none() {
                 let offsets = unsent.entry(dispatch.partition).or_default();
-                offsets.push(entry.origin.offset);
+                offsets.push(entry.origin().offset);
             } else {
                 returned.push((dispatch, entry));
             }
@@ -114,7 +115,7 @@ impl Machine {
         let share = books.shares.get(&dispatch.partition);
         let partition = share.and_then(|share| self.running(share.tenure));
         if let (Some(partition), Some(id)) = (partition, dispatch.id) {
-            partition.delivered.push((entry.origin, id));
+            partition.delivered.push(Grave::new(id, entry));
             if let Some(print) = dispatch.print {
                 partition.ids.remove(print, id.to_u64());
             }
@@ -217,7 +218,7 @@ impl Machine {
         if self.rules.is_transactional() {
             chores
                 .buried
-                .extend(partition.delivered.drain(..).map(|(_, id)| id));
+                .extend(partition.delivered.drain(..).map(|grave| grave.id));
             partition.advance_checkpoint(state_end, planned_us);
         } else if partition.is_in_arrears() {
             partition.do_chores_by(steady_us + LINGER_US);

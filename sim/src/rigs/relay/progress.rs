@@ -2,7 +2,7 @@
 
 use super::{input, state};
 use crate::checks::Fact;
-use crate::rigs::number_in;
+use crate::rigs::payload::numbers_in;
 use crate::world::World;
 
 /// What has been seen of one partition.
@@ -16,8 +16,10 @@ impl Progress {
     pub fn follow(&mut self, world: &mut World, index: i32) {
         let log = world.kafka.log(state(index));
         if let Some(stored) = log.read_on(&mut self.state_offset) {
-            for number in stored.filter_map(|record| number_in(record.message.encoded())) {
-                world.audit.ledger.entries[number].is_parked = true;
+            for record in stored {
+                for number in numbers_in(record.message.encoded()) {
+                    world.audit.ledger.entries[number].is_parked = true;
+                }
             }
         }
         // An open transaction may hide records that were committed with the offset.

@@ -1,5 +1,6 @@
 //! The machine on one partition of a Kafka that does as the test says.
 
+mod bundles;
 mod destinations;
 mod ids;
 mod recovery;
