@@ -5,9 +5,7 @@ use std::time::Duration;
 use anyhow::{Result, anyhow};
 use futures::executor::block_on;
 use rdkafka::admin::{AdminOptions, AlterConfig, ResourceSpecifier};
-use rdkafka::error::RDKafkaErrorCode;
-use tourbillon::Alarm;
-use tourbillon_kafka::client::{Report, Sender};
+use tourbillon_kafka::client::BlockingSender;
 use tourbillon_kafka::{Connection, Message};
 
 use crate::cluster::{Cluster, TIMEOUT, Topic, wait_until};
@@ -24,12 +22,7 @@ pub struct Shape {
 }
 
 /// An idempotent producer with no log, which goes through topic handles as ours does.
-pub struct BareProducer {
-    sender: Sender,
-    reported: Alarm,
-    reports: Vec<Report>,
-    in_flight: usize,
-}
+pub struct BareProducer(BlockingSender);
 
 impl Shape {
     pub const fn new(partitions: i32, value_bytes: usize, records: u64) -> Self {
@@ -90,14 +83,7 @@ impl BareProducer {
         let settings = Writer::settings(cluster, 5)
             .set("message.max.bytes", MAX_MESSAGE_BYTES)
             .set("queue.buffering.max.kbytes", 64 << 10);
-        let reported = Alarm::new();
-        let bell = reported.clone();
-        Ok(Self {
-            sender: Sender::new(&settings, move || bell.ring())?,
-            reported,
-            reports: Vec::new(),
-            in_flight: 0,
-        })
+        Ok(Self(BlockingSender::new(&settings)?))
     }
 
     /// Returns once the broker has confirmed every record.
@@ -105,30 +91,12 @@ impl BareProducer {
         let message = shape.message();
         for number in 0..shape.records {
             let partition = Some(shape.partition_of(number));
-            while let Err(code) = self.sender.send(topic, partition, &message, 0) {
-                if code != RDKafkaErrorCode::QueueFull {
-                    return Err(code.into());
-                }
-                self.take_reports(Duration::from_millis(10))?;
-            }
-            self.in_flight += 1;
+            let sent = self.0.send(topic, partition, &message, 0);
+            sent.map_err(|(_, code)| code)?;
             if number % 4096 == 0 {
-                self.take_reports(Duration::ZERO)?;
+                self.0.collect_reports(Duration::ZERO);
             }
         }
-        while self.in_flight > 0 {
-            self.take_reports(Duration::from_millis(10))?;
-        }
-        Ok(())
-    }
-
-    fn take_reports(&mut self, wait: Duration) -> Result<()> {
-        self.reported.wait(wait);
-        self.sender.take_reports(&mut self.reports);
-        self.in_flight -= self.reports.len();
-        Ok(self
-            .reports
-            .drain(..)
-            .try_for_each(|report| report.outcome)?)
+        Ok(self.0.flush().map_err(|(_, code)| code)?)
     }
 }

@@ -4,12 +4,14 @@
 //!
 //! [`Connection`]: crate::Connection
 
+mod blocking;
 mod context;
 mod record;
 mod sender;
 mod settings;
 mod topics;
 
+pub use blocking::BlockingSender;
 pub use context::Context;
 pub use record::{check_topic, raw_headers};
 pub use sender::{Report, Sender};
