@@ -1,14 +1,12 @@
-use std::collections::BTreeMap;
+//! Where Kafka is, and how to encrypt and sign in.
+
 use std::error::Error as StdError;
 use std::fmt;
 use std::path::Path;
 use std::sync::Arc;
 use std::time::SystemTime;
 
-use crate::client::property_name;
-
-pub(crate) type TokenProvider =
-    Arc<dyn Fn() -> Result<Token, Box<dyn StdError + Send + Sync>> + Send + Sync>;
+use crate::properties::{Properties, property_name};
 
 /// Where Kafka is and how to sign in. One value serves any number of clients.
 ///
@@ -42,15 +40,6 @@ pub struct Token {
     pub principal: String,
     /// When it expires.
     pub expires: SystemTime,
-}
-
-/// librdkafka properties under one spelling each, and what cannot be said as a property.
-#[derive(Clone, Default)]
-pub(crate) struct Properties {
-    pub values: BTreeMap<String, String>,
-    pub tls: bool,
-    pub sasl: bool,
-    pub tokens: Option<TokenProvider>,
 }
 
 impl Connection {
@@ -156,44 +145,6 @@ impl Sasl {
                 .with("sasl.username", username)
                 .with("sasl.password", password),
         )
-    }
-}
-
-impl Properties {
-    fn with(mut self, name: &str, value: &str) -> Self {
-        let name = property_name(name);
-        let value = match name.as_str() {
-            // librdkafka compares this one exactly.
-            "sasl.mechanism" => value.trim().to_ascii_uppercase(),
-            // A space can be part of a secret.
-            name if name.ends_with("password") || name.ends_with("secret") => value.to_owned(),
-            _ => value.trim().to_owned(),
-        };
-        self.values.insert(name, value);
-        self
-    }
-}
-
-/// Shows only the values known to be harmless: any other could be a secret under a misspelt name.
-impl fmt::Debug for Properties {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        const SHOWN: [&str; 4] = [
-            "bootstrap.servers",
-            "client.id",
-            "sasl.mechanism",
-            "security.protocol",
-        ];
-        let entries = self.values.iter().map(|(name, value)| {
-            (
-                name,
-                if SHOWN.contains(&name.as_str()) {
-                    value.as_str()
-                } else {
-                    "<hidden>"
-                },
-            )
-        });
-        f.debug_map().entries(entries).finish()
     }
 }
 

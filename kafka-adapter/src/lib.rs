@@ -11,6 +11,7 @@ mod failure;
 pub mod machines;
 mod message;
 mod producer;
+mod properties;
 mod rate_limiter;
 pub mod relay;
 pub mod wire;

@@ -13,7 +13,7 @@ use rdkafka::error::{IsError, KafkaError, RDKafkaErrorCode};
 use rdkafka::util::millis_to_epoch;
 use tracing::{debug, error, info, warn};
 
-use crate::connection::TokenProvider;
+use crate::properties::TokenProvider;
 use crate::{Error, Result};
 
 /// librdkafka repeats an error at every reconnection, which can be many times a second.

@@ -16,4 +16,3 @@ pub use context::Context;
 pub use record::{check_topic, raw_headers};
 pub use sender::{Report, Sender};
 pub use settings::Settings;
-pub(crate) use settings::property_name;

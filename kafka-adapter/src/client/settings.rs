@@ -4,38 +4,8 @@ use rdkafka::ClientConfig;
 use rdkafka::config::FromClientConfigAndContext;
 
 use super::Context;
-use crate::connection::Properties;
+use crate::properties::{Properties, property_name};
 use crate::{Connection, Error, Result};
-
-/// librdkafka's second names for properties, and the name used here. Without this a rule about
-/// one name could be undone through the other.
-const ALIASES: [(&str, &str); 10] = [
-    ("auto.commit.enable", "enable.auto.commit"),
-    ("compression.codec", "compression.type"),
-    ("delivery.timeout.ms", "message.timeout.ms"),
-    ("fetch.message.max.bytes", "max.partition.fetch.bytes"),
-    ("max.in.flight", "max.in.flight.requests.per.connection"),
-    ("message.send.max.retries", "retries"),
-    ("metadata.broker.list", "bootstrap.servers"),
-    ("queue.buffering.max.ms", "linger.ms"),
-    ("request.required.acks", "acks"),
-    ("sasl.mechanisms", "sasl.mechanism"),
-];
-
-/// The one spelling of a property's name.
-pub(crate) fn property_name(typed: &str) -> String {
-    let name = typed.trim().to_ascii_lowercase();
-    // librdkafka takes a topic's properties with this prefix too.
-    let name = match name.strip_prefix("topic.") {
-        Some(rest) if !rest.starts_with("metadata.") && rest != "blacklist" => rest,
-        _ => &name,
-    };
-    ALIASES
-        .iter()
-        .find(|(alias, _)| *alias == name)
-        .map_or(name, |(_, name)| name)
-        .to_owned()
-}
 
 /// The properties of one client: the user's [`Connection`] under that client's rules.
 #[derive(Clone)]
