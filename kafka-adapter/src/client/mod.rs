@@ -9,10 +9,12 @@ mod context;
 mod record;
 mod sender;
 mod settings;
+mod topic_name;
 mod topics;
 
 pub use blocking::BlockingSender;
 pub use context::Context;
-pub use record::{check_topic, raw_headers};
+pub use record::raw_headers;
 pub use sender::{Report, Sender};
 pub use settings::Settings;
+pub use topic_name::check_topic;
