@@ -7,7 +7,6 @@ pub use crate::failure::Failure;
 pub use crate::producer::builder::DEFAULT_CLOSE_TIMEOUT;
 pub use crate::producer::envelope::{Envelope, When};
 pub use crate::producer::outbox::{Channel, Outbox, OutboxLimits};
-pub use crate::rate_limiter::RateLimiter;
 
 #[doc(inline)]
 pub use crate::consumer::machine as consumer;

@@ -11,7 +11,7 @@ const BURST_US: u64 = 100_000;
 /// In any span it allows the rate, plus a tenth of a second's worth, plus one record. A step of
 /// the clock in either direction neither stalls it nor lets more than that through.
 #[derive(Clone, Debug)]
-pub struct RateLimiter {
+pub(crate) struct RateLimiter {
     per_second: u64,
     credit: u64,
     earned_until_us: u64,

@@ -1,7 +1,7 @@
 //! The bytes on disk, as `docs/storage-format.md` describes them. Integers are little-endian.
 
 /// The format that this release writes, and the newest that it reads.
-pub const FORMAT_VERSION: u32 = 1;
+pub(crate) const FORMAT_VERSION: u32 = 1;
 /// What each entry takes on disk besides its body.
 pub const ENTRY_HEADER_BYTES: usize = 12;
 /// The most that one batch may take on disk, entry headers included.

@@ -42,7 +42,7 @@ mod storage;
 
 pub use batch::Batch;
 pub use error::{Error, Result};
-pub use format::{ENTRY_HEADER_BYTES, FORMAT_VERSION, Location, MAX_BATCH_BYTES};
+pub use format::{ENTRY_HEADER_BYTES, Location, MAX_BATCH_BYTES};
 pub use log::{Log, Options, Space};
 pub use recovery::{Contents, read};
 pub use ring::Ring;

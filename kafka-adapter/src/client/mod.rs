@@ -14,7 +14,7 @@ mod topics;
 
 pub use blocking::BlockingSender;
 pub use context::Context;
-pub use record::raw_headers;
+pub(crate) use record::raw_headers;
 pub use sender::{Report, Sender};
 pub use settings::Settings;
 pub use topic_name::check_topic;

@@ -17,7 +17,7 @@ use crate::{Header, Message};
 /// The headers of a consumed record, whatever bytes their names hold.
 ///
 /// librdkafka returns a name as a C string, so one that contains a NUL byte ends there.
-pub fn raw_headers<'a>(
+pub(crate) fn raw_headers<'a>(
     record: &'a BorrowedMessage<'_>,
 ) -> impl Iterator<Item = Header<'a>> + Clone {
     let headers = record.headers();
