@@ -11,8 +11,8 @@ use clap::{Parser, value_parser};
 use indicatif::ProgressBar;
 
 use crate::Report;
+use crate::flags::Flags;
 use crate::scenarios::Scenario;
-use crate::settings::Flags;
 
 /// Runs Tourbillon's own logic against a simulated clock, disk and Kafka.
 #[derive(Debug, Parser)]

@@ -20,6 +20,7 @@
 mod checks;
 mod cli;
 mod faults;
+mod flags;
 mod report;
 mod rigs;
 mod run;

@@ -5,9 +5,10 @@ use tourbillon::Limits;
 
 use super::{again_when_due, alone, consume, delayed, play};
 use crate::faults::Fault;
+use crate::flags::Flags;
 use crate::report::{Report, Run};
 use crate::rigs::{Handling, QueueRig};
-use crate::settings::{Flags, Settings};
+use crate::settings::Settings;
 use crate::world::{MS, SECOND, World};
 
 pub fn simulate(flags: &Flags, base: Settings) -> Result<Report> {

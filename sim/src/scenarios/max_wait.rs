@@ -4,9 +4,10 @@ use anyhow::{Result, ensure};
 use tourbillon_lag::{Lags, Plot, format_ns};
 
 use super::{consume, play, route};
+use crate::flags::Flags;
 use crate::report::{Report, Run, Span};
 use crate::rigs::{Approach, Handling, RivalRig};
-use crate::settings::{Flags, Settings};
+use crate::settings::Settings;
 use crate::world::{MS, SECOND};
 
 const MAX_WAITS_US: [u64; 6] = [10 * MS, 50 * MS, 100 * MS, 500 * MS, SECOND, 5 * SECOND];

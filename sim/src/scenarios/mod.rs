@@ -18,10 +18,11 @@ use clap::ValueEnum;
 use tourbillon_kafka::machines::consumer::{RouteRules, Rules};
 
 use crate::faults::Incident;
+use crate::flags::Flags;
 use crate::report::{Report, Run};
 use crate::rigs::{ConsumerRig, Handling, Rig};
 use crate::run::run;
-use crate::settings::{Flags, Settings};
+use crate::settings::Settings;
 use crate::world::{NEVER, World};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]

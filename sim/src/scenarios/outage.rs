@@ -6,9 +6,10 @@ use tourbillon_kafka::machines::OutboxLimits;
 
 use super::{again_when_due, alone, consume, delayed, play};
 use crate::faults::Fault;
+use crate::flags::Flags;
 use crate::report::{Report, Run};
 use crate::rigs::{Handling, ProducerRig};
-use crate::settings::{Flags, Settings};
+use crate::settings::Settings;
 use crate::world::{SECOND, World};
 
 pub fn simulate(flags: &Flags, base: Settings) -> Result<Report> {

@@ -4,9 +4,10 @@ use anyhow::Result;
 
 use super::{again_when_due, alone, play};
 use crate::faults::{Ending, Fault};
+use crate::flags::Flags;
 use crate::report::{Report, Run};
 use crate::rigs::QueueRig;
-use crate::settings::{Flags, Settings};
+use crate::settings::Settings;
 use crate::world::{SECOND, World};
 
 pub fn simulate(flags: &Flags, base: Settings) -> Result<Report> {

@@ -5,9 +5,10 @@ use tourbillon_kafka::machines::consumer::{Rules, Shape};
 
 use super::{play, route};
 use crate::faults::Ending;
+use crate::flags::Flags;
 use crate::report::{Report, Run};
 use crate::rigs::{ConsumerRig, Handling};
-use crate::settings::{Flags, Settings};
+use crate::settings::Settings;
 use crate::world::{SECOND, World};
 
 pub fn simulate(flags: &Flags, base: Settings) -> Result<Report> {

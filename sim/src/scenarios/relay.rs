@@ -5,9 +5,10 @@ use tourbillon_kafka::relay::Guarantee;
 
 use super::{again_when_due, play};
 use crate::faults::{Ending, Fault};
+use crate::flags::Flags;
 use crate::report::{Report, Run};
 use crate::rigs::RelayRig;
-use crate::settings::{Flags, Protocol, Settings};
+use crate::settings::{Protocol, Settings};
 use crate::world::{SECOND, World};
 
 pub fn simulate(flags: &Flags, base: Settings) -> Result<Report> {

@@ -5,9 +5,10 @@ use tourbillon_kafka::machines::consumer::Shape;
 
 use super::{consume, delayed};
 use crate::faults::Ending;
+use crate::flags::Flags;
 use crate::report::Report;
 use crate::rigs::Handling;
-use crate::settings::{Flags, Settings};
+use crate::settings::Settings;
 use crate::world::{MS, SECOND};
 
 pub fn simulate(flags: &Flags, base: Settings) -> Result<Report> {

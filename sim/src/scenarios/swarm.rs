@@ -17,9 +17,10 @@ use tourbillon_kafka::relay::{Config, Guarantee};
 
 use super::{alone, play, route};
 use crate::faults::{Ending, Fault, Incident};
+use crate::flags::Flags;
 use crate::report::{Counts, Report, Run};
 use crate::rigs::{ConsumerRig, Handling, ProducerRig, QueueRig, RelayRig};
-use crate::settings::{Flags, Protocol, Settings};
+use crate::settings::{Protocol, Settings};
 use crate::world::{MS, SECOND, World};
 
 /// How many failures are kept whole. The rest are only counted.
