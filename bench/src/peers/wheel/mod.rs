@@ -1,6 +1,7 @@
 //! The wheel against other timer structures, on a simulated clock.
 
 mod exact;
+mod laps;
 mod race;
 mod ticking;
 mod workload;

@@ -6,8 +6,8 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
 use fastrand::Rng;
-use rustix::time::{ClockId, clock_gettime};
 
+use super::laps::{Laps, Watch};
 use super::workload::Workload;
 use crate::frame::format_count;
 
@@ -207,56 +207,5 @@ impl Tally {
     fn add(&mut self, id: u64) {
         self.count += 1;
         self.sum += id;
-    }
-}
-
-/// Is told each time an entrant gives control back. `()` ignores that.
-trait Watch {
-    fn restart(&mut self) {}
-    fn lap(&mut self) {}
-}
-
-impl Watch for () {}
-
-/// Finds the longest lap, less any time for which the system took the processor away.
-struct Laps {
-    last: Instant,
-    /// When the thread's processor time was last read, and what it was.
-    reading: (Instant, Duration),
-    longest: Duration,
-}
-
-impl Laps {
-    /// Reading processor time is a system call, too slow for each lap. So a lap that was
-    /// interrupted is charged with up to this much from the laps before it.
-    const READ_EVERY: Duration = Duration::from_micros(20);
-
-    fn new() -> Self {
-        let used = clock_gettime(ClockId::ThreadCPUTime).try_into();
-        let now = Instant::now();
-        Self {
-            last: now,
-            reading: (now, used.expect("it is not negative")),
-            longest: Duration::ZERO,
-        }
-    }
-}
-
-impl Watch for Laps {
-    fn restart(&mut self) {
-        *self = Self {
-            longest: self.longest,
-            ..Self::new()
-        };
-    }
-
-    fn lap(&mut self) {
-        let (now, (read_at, used_before)) = (Instant::now(), self.reading);
-        let mut took = now - std::mem::replace(&mut self.last, now);
-        if now - read_at > Self::READ_EVERY {
-            self.restart();
-            took = took.min(self.reading.1 - used_before);
-        }
-        self.longest = self.longest.max(took);
     }
 }
