@@ -6,7 +6,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, ensure};
 use futures::StreamExt;
 use futures::executor::block_on;
-use tourbillon::{Id, Scheduler, from_micros};
+use tourbillon::{Found, Id, Scheduler, from_micros};
 
 use crate::frame::{Row, Suite, Unit, median, per_second};
 use crate::ours::{self, Paused};
@@ -195,7 +195,8 @@ fn get(stage: &Stage) -> Result<()> {
 
 fn reschedule(stage: &Stage) -> Result<()> {
     for (&id, (deadline_us, _)) in stage.ids.iter().zip(stage.records()) {
-        stage.scheduler.reschedule(id, from_micros(deadline_us))?;
+        let found = stage.scheduler.reschedule(id, from_micros(deadline_us))?;
+        ensure!(found == Found::Pending, "a record is missing");
     }
     Ok(())
 }
@@ -215,7 +216,11 @@ fn cancel_batch(stage: &Stage) -> Result<()> {
 }
 
 fn list(stage: &Stage) -> Result<()> {
-    let listed = stage.scheduler.records().count();
+    let mut listed = 0;
+    for record in stage.scheduler.records() {
+        record?;
+        listed += 1;
+    }
     ensure!(
         listed == stage.ids.len(),
         "only {listed} records were listed"
