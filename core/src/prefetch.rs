@@ -2,8 +2,7 @@
 
 pub(crate) const CACHE_LINE_BYTES: usize = 64;
 
-/// Asks for memory that is about to be used. Inserts go to more buckets than the processor can
-/// follow by itself.
+/// Asks for memory that is about to be used, in an order that the processor cannot foresee.
 #[inline]
 #[cfg_attr(not(target_arch = "x86_64"), expect(unused_variables))]
 pub(crate) fn prefetch<T>(address: *const T) {

@@ -11,7 +11,7 @@ use crate::store::{self, Rival};
 use crate::synced;
 use crate::workload::{BATCH, Delays, HOUR_US, PAYLOAD_BYTES, Workload};
 
-/// Us and, if it is built, the fastest of the durable peers.
+/// Us and, if it is built, the durable peer that schedules fastest. The others drain faster.
 const RIVALS: &[Rival] = &[
     ours::RIVAL,
     #[cfg(feature = "peers")]

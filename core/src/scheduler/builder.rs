@@ -29,7 +29,7 @@ pub enum Wait {
     /// It sleeps, and wakes some microseconds late.
     #[default]
     Sleep,
-    /// One waiting receiver keeps a core busy, and is late by less than a microsecond.
+    /// One waiting receiver keeps a core busy, and so has no wake-up to wait for.
     Spin,
 }
 
