@@ -81,8 +81,16 @@ impl Command {
                 let outcome = everything(suite);
                 settings.save(suite.results()).and(outcome)
             }
-            Self::Report(settings) => settings.save(&Results::load(&settings.from)?),
-            Self::Table(table) => table.print(),
+            Self::Report(settings) => {
+                let saved = Results::load(&settings.from)?;
+                settings.save(&saved)?;
+                suite.judge(&saved)
+            }
+            Self::Table(table) => {
+                let saved = Results::load(&table.from)?;
+                table.print(&saved)?;
+                suite.judge(&saved)
+            }
         }
     }
 }

@@ -66,6 +66,22 @@ fn the_wide_run_checks_its_own_work() {
 }
 
 #[test]
+fn a_miss_in_saved_results_fails_under_check() {
+    let dir = tempfile::tempdir().unwrap();
+    bench(dir.path(), "--count 10 --max-delay 20ms --json run.json").unwrap();
+    bench(dir.path(), "table run.json --check").unwrap();
+    let path = dir.path().join("run.json");
+    let saved = fs::read_to_string(&path).unwrap();
+    let unreachable = saved.replace(r#""goal":null"#, r#""goal":{"times":1.0}"#);
+    fs::write(path, unreachable).unwrap();
+    for command in ["table run.json", "report --from run.json --out page.html"] {
+        bench(dir.path(), command).unwrap();
+        let complaint = bench(dir.path(), &format!("{command} --check")).unwrap_err();
+        assert!(complaint.contains("targets missed"), "{complaint}");
+    }
+}
+
+#[test]
 fn a_closed_output_ends_the_run_quietly() {
     let dir = tempfile::tempdir().unwrap();
     let (reader, writer) = std::io::pipe().unwrap();

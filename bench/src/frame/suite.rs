@@ -44,6 +44,14 @@ pub struct Suite {
     cases: Vec<String>,
 }
 
+impl Options {
+    fn judge(&self, results: &Results) -> Result<()> {
+        let missed = results.missed();
+        ensure!(!self.check || missed == 0, "targets missed: {missed}");
+        Ok(())
+    }
+}
+
 impl Suite {
     pub(crate) fn new(options: Options) -> Self {
         let results = Results {
@@ -138,6 +146,11 @@ impl Suite {
         &self.results
     }
 
+    /// Applies `--check` to results that an earlier run saved.
+    pub(crate) fn judge(&self, saved: &Results) -> Result<()> {
+        self.options.judge(saved)
+    }
+
     /// Prints and saves the results, also those before a failure.
     pub(crate) fn finish(self, outcome: Result<()>) -> Result<()> {
         let Self {
@@ -167,9 +180,7 @@ impl Suite {
                 cases.join(", ")
             );
         }
-        let missed = results.missed();
-        ensure!(!options.check || missed == 0, "targets missed: {missed}");
-        Ok(())
+        options.judge(&results)
     }
 }
 

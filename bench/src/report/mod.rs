@@ -48,15 +48,14 @@ fn file_name(title: &str) -> String {
 pub struct Table {
     /// What --json saved. A later file's case replaces an earlier one's
     #[arg(value_name = "FILE", required = true)]
-    from: Vec<PathBuf>,
+    pub from: Vec<PathBuf>,
     /// Add a table of the figures that have no goal
     #[arg(long)]
     all: bool,
 }
 
 impl Table {
-    pub fn print(&self) -> Result<()> {
-        let results = Results::load(&self.from)?;
+    pub fn print(&self, results: &Results) -> Result<()> {
         write!(
             io::stdout(),
             "{}\n\n{}",
