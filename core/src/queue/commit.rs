@@ -1,5 +1,7 @@
 //! Committing a batch: settle what it refers to, append it, apply it.
 
+use parking_lot::MutexGuard;
+
 use super::batch::Intent;
 use super::index::Turns;
 use super::ledger::Ledger;
@@ -12,6 +14,9 @@ use crate::{Error, Result};
 
 /// How many ids one sync sets aside. A restart skips the rest of them.
 pub(super) const ID_BLOCK: u64 = 1 << 32;
+
+/// A writer that never pauses lets a waiting one in each time the log has grown by this much.
+const TURN_BYTES: u64 = 256 << 10;
 
 /// One thread at a time has this, so changes reach the log and the index in the same order.
 #[derive(Debug)]
@@ -105,7 +110,12 @@ impl Queue {
     fn try_commit(&self, batch: &mut Batch) -> Result<Receipt> {
         loop {
             let mut writer = self.writer.lock();
+            let turn = || self.log.end().to_bits() / TURN_BYTES;
+            let first_turn = turn();
             if let Some(committed) = self.commit_if_ready(&mut writer, batch) {
+                if turn() != first_turn {
+                    MutexGuard::unlock_fair(writer);
+                }
                 return committed;
             }
             let numbers = batch.tally.numbers();

@@ -51,14 +51,13 @@ impl Queue {
     }
 
     /// Whether the log has begun a segment, or grown by an eighth of one, since the last upkeep.
+    /// Less will do near a segment's start, because the first segments are small.
     #[inline]
     pub(crate) fn has_outrun_upkeep(&self) -> bool {
-        let grown = self
-            .log
-            .end()
-            .to_bits()
-            .saturating_sub(self.maintained_at.load(Relaxed));
-        grown > self.log.options().segment_bytes / 8
+        let maintained_at = self.maintained_at.load(Relaxed);
+        let grown_bytes = self.log.end().to_bits().saturating_sub(maintained_at);
+        let offset = u64::from(Location::from_bits(maintained_at).offset);
+        grown_bytes > (offset / 2 + (256 << 10)).min(self.log.options().segment_bytes / 8)
     }
 
     /// Compacts until a segment has been deleted, and says whether one was.

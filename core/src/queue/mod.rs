@@ -34,7 +34,7 @@ use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 
-use parking_lot::Mutex;
+use parking_lot::{FairMutex, Mutex};
 
 pub use batch::{Batch, Found, Receipt};
 pub use limits::{Limits, Usage};
@@ -83,7 +83,8 @@ pub struct Queue {
     log: Log,
     max_payload_bytes: usize,
     hasher: KeyHasher,
-    compaction: Mutex<compaction::Cursor>,
+    /// Fair, since upkeep takes it again at once, and a batch that finds the disk full waits for it.
+    compaction: FairMutex<compaction::Cursor>,
     /// Where the log ended when upkeep last began.
     maintained_at: AtomicU64,
     writer: Mutex<Writer>,
@@ -121,7 +122,7 @@ impl Queue {
             log,
             max_payload_bytes: limits.max_payload_bytes,
             hasher: ledger.keys.hasher.clone(),
-            compaction: Mutex::default(),
+            compaction: FairMutex::default(),
             maintained_at: AtomicU64::new(0),
             writer: Mutex::new(Writer {
                 next_number: ledger.id_limit.max(1),

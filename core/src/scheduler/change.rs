@@ -187,6 +187,9 @@ impl Scheduler {
     /// If a limit is passed, there is [no room](Error::is_full) or the scheduler is closed: nothing
     /// is changed then. If the disk fails, the changes may or may not be there after reopening.
     pub fn commit(&self, batch: &mut Batch) -> Result<Receipt> {
+        if self.shared().is_closed() {
+            return Err(Error::Closed);
+        }
         self.shared().jobs.catch_up();
         let receipt = self.queue().commit(batch)?;
         self.shared().keep_up();

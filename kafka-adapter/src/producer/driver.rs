@@ -4,7 +4,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
-use parking_lot::{Condvar, Mutex};
+use parking_lot::{Condvar, Mutex, MutexGuard};
 use tourbillon::{Alarm, Scheduler};
 use tracing::error;
 
@@ -134,6 +134,8 @@ impl Driver {
             .into_iter()
             .chain(outbox.resumes_at_us());
         let wake_us = wakes.min().unwrap_or(u64::MAX);
+        // Under steady sending the next step follows at once, and would keep every caller out.
+        MutexGuard::unlock_fair(state);
         Ok(Some(
             Duration::from_micros(wake_us.saturating_sub(self.shared.now_us())).min(MAX_WAIT),
         ))

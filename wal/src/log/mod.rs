@@ -5,7 +5,7 @@ mod space;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, OnceLock};
 
-use parking_lot::Mutex;
+use parking_lot::{FairMutex, Mutex};
 
 pub use space::Space;
 
@@ -48,7 +48,8 @@ pub struct Log {
     options: Options,
     id: LogId,
     /// Held while files are created or deleted, so that appends need not wait for that.
-    files: Mutex<space::Files>,
+    /// Fair, or a run of deletions would keep out a writer that needs a segment.
+    files: FairMutex<space::Files>,
     mark: Mutex<Mark>,
     chain: Mutex<Chain>,
     end: AtomicU64,
@@ -104,7 +105,7 @@ impl Log {
             folder,
             options,
             id: stored.log,
-            files: Mutex::new(space::Files::new(
+            files: FairMutex::new(space::Files::new(
                 mark::SIZE_BYTES + ring.size_bytes(),
                 synced,
             )),
