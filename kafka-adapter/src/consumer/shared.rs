@@ -182,7 +182,7 @@ impl Shared {
         if core.receivers.is_empty() {
             return None;
         }
-        let wait_us = match core.machine.is_shutting_down() || core.machine.may_hand_out() {
+        let wait_us = match core.machine.is_shutting_down() || core.machine.may_hand_out(now) {
             true => 0,
             false => core.machine.next_handout_in_us(now)?,
         };

@@ -44,9 +44,9 @@ impl Machine {
         Some(handout)
     }
 
-    /// Whether records are known to be due. It may not be their turn.
-    pub(in crate::consumer) fn may_hand_out(&self) -> bool {
-        self.shares.has_ready()
+    /// Whether records are known to be due and free to go. It may be another route's turn.
+    pub(in crate::consumer) fn may_hand_out(&self, now: Now) -> bool {
+        self.shares.any_can_go(now) && !self.commits.holds_handouts(now)
     }
 
     /// How long until [`poll_handout`](Self::poll_handout), having returned `None`, may have

@@ -99,17 +99,17 @@ impl Shares {
         self.routes.iter().any(|share| !share.ready.is_empty())
     }
 
+    /// Whether a route has due records, and neither its rate limit nor busy handlers hold them.
+    pub fn any_can_go(&self, now: Now) -> bool {
+        (self.routes.iter()).any(|share| self.can_go(share, true, now))
+    }
+
     /// Picks the route to serve, out of those that have a handler free if one is needed.
     pub fn next_turn(&mut self, needs_handler: bool, now: Now) -> Option<Turn> {
         for share in &mut self.routes {
             share.pass = share.pass.max(self.floor);
         }
-        let can_go = |route: usize| {
-            let share = &self.routes[route];
-            !share.ready.is_empty()
-                && !share.is_limited(now)
-                && (!needs_handler || self.has_handler_for(share))
-        };
+        let can_go = |route: usize| self.can_go(&self.routes[route], needs_handler, now);
         let must_wait = |share: &Share| {
             (0..self.routes.len())
                 .any(|other| !can_go(other) && self.yields_to(share, &self.routes[other], now))
@@ -155,6 +155,12 @@ impl Shares {
             .chain(graces)
             .filter(|&at_us| at_us > now.steady_us)
             .min()
+    }
+
+    fn can_go(&self, share: &Share, needs_handler: bool, now: Now) -> bool {
+        !share.ready.is_empty()
+            && !share.is_limited(now)
+            && (!needs_handler || self.has_handler_for(share))
     }
 
     /// One handler is kept for each route that has none, so that a slow route cannot take them all.
