@@ -85,6 +85,9 @@ pub struct Salvaged {
     /// What could not be read. A record in a gap is lost. If a gap held an acknowledgement, a
     /// cancel or a reschedule, its record is back as it was before that.
     pub gaps: Vec<Gap>,
+    /// The last checkpoint that could be read. The new directory has it only if there are no gaps,
+    /// since it would vouch for records that may be missing.
+    pub checkpoint: Option<Vec<u8>>,
 }
 
 /// Copies every intact record of a damaged directory to a new one, with its id, key, deadline,
@@ -124,8 +127,9 @@ pub fn salvage(from: impl AsRef<Path>, to: impl AsRef<Path>) -> Result<Salvaged>
     // The entries that set the latest ids aside may be among the lost.
     let id_limit = ledger.id_limit.max(rescue.highest_number);
     Op::IdLimit(id_limit.saturating_add(256 * ID_BLOCK)).push_to(&mut batch);
-    if let Some(checkpoint) = &ledger.checkpoint {
-        Op::Checkpoint(&checkpoint.bytes).push_to(&mut batch);
+    let checkpoint = ledger.checkpoint.map(|kept| kept.bytes.to_vec());
+    if let Some(checkpoint) = checkpoint.as_ref().filter(|_| gaps.is_empty()) {
+        Op::Checkpoint(checkpoint).push_to(&mut batch);
     }
     let mut records = 0;
     for record in Records::new(&index) {
@@ -143,7 +147,11 @@ pub fn salvage(from: impl AsRef<Path>, to: impl AsRef<Path>) -> Result<Salvaged>
     }
     log.append(&mut batch, 0)?;
     log.close()?;
-    Ok(Salvaged { records, gaps })
+    Ok(Salvaged {
+        records,
+        gaps,
+        checkpoint,
+    })
 }
 
 /// A replay that does not follow amendments to their origins, since those may be lost while an

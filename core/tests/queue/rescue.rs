@@ -55,7 +55,8 @@ fn salvage_keeps_every_intact_record_as_it_stood() {
         (Some(retried.id()), retried.attempt()),
         (receipt.ids().nth(1), 2)
     );
-    assert_eq!(queue.checkpoint().unwrap(), b"position");
+    assert_eq!(queue.checkpoint(), None);
+    assert_eq!(salvaged.checkpoint.unwrap(), b"position");
     assert!(Some(schedule(&queue, 9, "new")) > receipt.ids().next_back());
     assert_eq!(drain(&queue, 9), ["plain", "retried", "new"]);
 }
