@@ -141,7 +141,7 @@ impl QueueRig {
         if let Some(bound) = self.limits.max_disk_bytes {
             world.observe(Fact::Buffered {
                 what: "the log's size",
-                size: app.store.queue.usage().disk_bytes as usize,
+                size: host.disk.size_bytes(),
                 bound: bound as usize,
             });
         }

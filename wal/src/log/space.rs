@@ -253,7 +253,10 @@ impl Log {
         match widened {
             Err(error) if error.is_full() && in_spares >= size_bytes && chain.spares.len() > 1 => {
                 let last = chain.spares.pop_back().expect("there are several");
-                self.folder.remove(&segment_name(last.segment.number()))
+                self.folder.remove(&segment_name(last.segment.number()))?;
+                drop(chain);
+                // Its space is about to be used, so a power cut must not bring it back.
+                self.or_poison(self.folder.sync())
             }
             widened => widened,
         }

@@ -125,6 +125,10 @@ impl Disk {
         })
     }
 
+    pub fn size_bytes(&self) -> usize {
+        self.device.lock().size_bytes()
+    }
+
     pub fn folders(&self) -> Vec<PathBuf> {
         self.device.lock().folders.keys().cloned().collect()
     }
