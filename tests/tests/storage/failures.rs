@@ -33,11 +33,26 @@ fn payloads(storage: Arc<dyn Storage>) -> Vec<String> {
 }
 
 #[test]
+fn a_large_batch_that_fails_in_a_later_piece_leaves_nothing() {
+    let disk = FaultyDisk::default();
+    let queue = open(&disk);
+    let large = "x".repeat(1 << 20);
+    let mut batch = Batch::new();
+    (0..4).for_each(|_| batch.schedule(1, &large));
+    confirm(&queue, &["before"]).unwrap();
+    // The first write is the header of a segment that has room for it.
+    disk.faults().writes_until_tear = Some(3);
+    queue.commit(&mut batch).unwrap_err();
+    confirm(&queue, &["after"]).unwrap();
+    assert!(payloads(disk.after_power_cut()) == ["before", "after"]);
+}
+
+#[test]
 fn nothing_confirmed_hides_behind_a_write_that_failed_half_way() {
     let disk = FaultyDisk::default();
     let queue = open(&disk);
     confirm(&queue, &["before"]).unwrap();
-    disk.faults().tear_next_write = true;
+    disk.faults().writes_until_tear = Some(0);
     confirm(&queue, &["torn!"; 9]).unwrap_err();
     confirm(&queue, &["after"]).unwrap();
     assert_eq!(queue.len(), 2);

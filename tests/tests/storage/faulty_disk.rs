@@ -17,8 +17,8 @@ pub struct FaultyDisk {
 pub struct Faults {
     /// Once this many more calls have changed something, all of them fail.
     pub calls_left: Option<u32>,
-    /// The next write stops half way.
-    pub tear_next_write: bool,
+    /// After this many more writes, one stops half way.
+    pub writes_until_tear: Option<u32>,
     /// The next sync fails, and forgets which bytes it still had to write, as Linux does.
     pub fail_next_sync: bool,
     pub capacity_bytes: Option<u64>,
@@ -121,7 +121,8 @@ impl File for FaultyFile {
 
     fn write_at(&self, offset: u64, bytes: &[u8]) -> io::Result<()> {
         let mut faults = self.disk.call()?;
-        let is_torn = std::mem::take(&mut faults.tear_next_write);
+        let is_torn = faults.writes_until_tear == Some(0);
+        faults.writes_until_tear = (faults.writes_until_tear).and_then(|left| left.checked_sub(1));
         let written = &bytes[..if is_torn {
             bytes.len() / 2
         } else {

@@ -22,6 +22,21 @@ fn entries_of_any_size_come_back_in_order_across_segments_and_reopenings() {
 }
 
 #[test]
+fn a_batch_that_is_written_in_pieces_comes_back_wherever_they_cut_it() {
+    for place in places() {
+        let (log, _) = place.open();
+        // With 7 B bodies most of the bytes are headers, so a cut falls in one.
+        let tiny = (0..150_000_u64).map(|n| n.to_le_bytes()[..7].to_vec());
+        let batches = [tiny.collect(), vec![vec![1; 3 << 20], vec![2; 100]]];
+        for batch in &batches {
+            append(&log, batch);
+        }
+        drop(log);
+        assert!(place.open().1 == batches.concat());
+    }
+}
+
+#[test]
 fn threads_that_append_and_sync_together_each_keep_their_order() {
     for place in places() {
         let (log, _) = place.open();
