@@ -1,6 +1,7 @@
 //! Instants, as programming languages print them.
 
 use jiff::Timestamp;
+use jiff::civil::date;
 use jiff::fmt::temporal::DateTimeParser;
 
 use super::{Excerpt, TimeFault};
@@ -21,9 +22,16 @@ pub fn parse_time(text: impl AsRef<[u8]>) -> Result<u64, TimeFault> {
         }
         None => match PARSER.parse_timestamp(text) {
             Ok(time) => Ok(rounded_up_us(time)),
+            Err(_) if is_end_of_time(text) => Ok(Timestamp::MAX.as_microsecond() as u64),
             Err(_) => parse_spaced(text).map(rounded_up_us),
         },
     }
+}
+
+/// Programs write the last day of 9999 for "never", and jiff's instants end a day before it does.
+fn is_end_of_time(text: &[u8]) -> bool {
+    let pieces = PARSER.parse_pieces(text);
+    pieces.is_ok_and(|pieces| pieces.offset().is_some() && pieces.date() >= date(9999, 12, 30))
 }
 
 /// The digits before and after the decimal mark, if `text` is a plain number.

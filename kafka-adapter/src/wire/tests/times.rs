@@ -62,6 +62,13 @@ fn fractions_of_a_microsecond_round_up() {
 }
 
 #[test]
+fn the_last_day_of_9999_is_the_latest_time_there_is() {
+    let latest = parse_time("9999-12-30T22:00:00.999999Z").unwrap();
+    assert_eq!(parse_time("9999-12-31T23:59:59Z"), Ok(latest));
+    assert!(parse_time("9999-12-31T23:59:59").is_err());
+}
+
+#[test]
 fn a_time_before_1970_is_long_past() {
     assert_eq!(parse_time("0001-01-01T00:00:00Z"), Ok(0));
     assert_eq!(parse_time("1969-12-31T23:59:59.9999995Z"), Ok(0));
