@@ -57,6 +57,15 @@ fn an_error_record_returns_to_the_input_that_its_topic_is_named_after() {
 }
 
 #[test]
+fn nothing_is_replayed_into_the_state_topic() {
+    let mock = mock_with(&[("jobs-errors", 1), ("jobs-state", 1)]);
+    let failed = delayed("v", "orders", "5m").with_header(wire::ERROR, "no topic");
+    mock.produce("jobs-errors", None, [failed]);
+    command(&mock, "replay jobs-errors --to jobs-state").fails(1, "the relay's state topic");
+    assert!(mock.read_all("jobs-state", Isolation::Committed).is_empty());
+}
+
+#[test]
 fn a_dry_run_shows_each_record_and_changes_nothing() {
     let mock = mock_with(&[("orders", 1), ("orders-dlt", 1)]);
     mock.produce(

@@ -176,6 +176,9 @@ impl Args {
         successors: &mut Successors,
     ) -> Result<Result<Return<'a>, &'static str>> {
         Ok(match origin::trace(&record.message) {
+            Ok(way) if self.destination(&way) == successors.state_topic() => {
+                Err("it would go to the relay's state topic")
+            }
             Ok(way)
                 if self.destination(&way) == self.input()
                     && successors.has_one(&way.message, cluster)? =>

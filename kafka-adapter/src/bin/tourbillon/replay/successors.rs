@@ -25,6 +25,10 @@ impl Successors {
         }
     }
 
+    pub fn state_topic(&self) -> &str {
+        &self.state_topic
+    }
+
     /// Whether a record with the id and the key of `failed` is pending.
     pub fn has_one(&mut self, failed: &Message, cluster: &mut Cluster) -> Result<bool> {
         let Some(name) = name_of(failed) else {
