@@ -3,6 +3,7 @@
 //! They are given the time and do no I/O. Applications do not need this module, and it may change
 //! in any release.
 
+pub use crate::consumer::builder::check_group;
 pub use crate::failure::Failure;
 pub use crate::producer::builder::DEFAULT_CLOSE_TIMEOUT;
 pub use crate::producer::envelope::{Envelope, When};

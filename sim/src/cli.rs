@@ -57,13 +57,18 @@ impl Cli {
     /// # Errors
     /// As [`simulate`], or if the report cannot be written.
     pub fn run(&self) -> anyhow::Result<ExitCode> {
-        if self.scenario.is_none() {
+        let Some(scenario) = self.scenario else {
             print(&Scenario::list())?;
             return Ok(ExitCode::SUCCESS);
-        }
+        };
+        scenario.check_seeds(self.seeds)?;
         ensure!(
             self.seeds == 1 || self.svg.is_none(),
             "--svg plots one seed: leave out --seeds"
+        );
+        ensure!(
+            self.json.is_none() || self.json != self.svg,
+            "--json and --svg name the same file"
         );
         for path in self.json.iter().chain(&self.svg) {
             // Now, so that a wrong path does not cost a long run.

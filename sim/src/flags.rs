@@ -1,8 +1,11 @@
 //! The flags that change a scenario's settings, and their limits.
 
+use std::time::Duration;
+
 use anyhow::{anyhow, ensure};
 use bytesize::ByteSize;
 use clap::{Args, value_parser};
+use tourbillon_kafka::machines::check_group;
 use tourbillon_kafka::wire;
 
 use crate::settings::{Protocol, Settings};
@@ -120,17 +123,15 @@ fn check(settings: &Settings) -> anyhow::Result<()> {
         settings.heartbeat_us + 3 * settings.network_us < settings.session_timeout_us,
         "the session would expire between heartbeats: lower --heartbeat-interval or --network-delay"
     );
-    ensure!(
-        settings.session_timeout_us <= settings.max_poll_interval_us,
-        "--session-timeout must not exceed --max-poll-interval"
-    );
+    check_group(
+        &settings.rules(Vec::new()),
+        Duration::from_micros(settings.max_wait_us),
+        settings.fetch_min_bytes,
+        Duration::from_micros(settings.session_timeout_us),
+    )?;
     ensure!(
         settings.network_us.max(settings.wake_up_us) <= SECOND,
         "--network-delay and --wake-up-delay may be 1s at most"
-    );
-    ensure!(
-        settings.max_wait_us <= 300 * SECOND,
-        "--max-wait may be 5m at most, as a consumer's is"
     );
     ensure!(
         settings.clock_skew_us <= 600 * SECOND,

@@ -9,7 +9,7 @@ use tourbillon_kafka::Error;
 
 use crate::checks::{Fact, Number};
 use crate::faults::{Ending, Fault, Incident};
-use crate::rigs::{Rig, number_in};
+use crate::rigs::{Rig, number_in, numbers_in};
 use crate::world::kafka::Role;
 use crate::world::{Flip, Host, NEVER, SECOND, World};
 
@@ -22,8 +22,10 @@ const LINGER_US: u64 = 90 * SECOND;
 /// How long after the last fault and deadline a record counts as stuck, handling and retries aside.
 const PATIENCE_US: u64 = 4 * 3600 * SECOND;
 
-/// More steps than this, with no record produced or delivered, mean that the product spins.
+/// More steps than this in one span, with no record produced or delivered, mean that the product
+/// spins. Over a longer time they may be timers that tick while a handler is at work.
 const MOST_IDLE_STEPS: u64 = 2_000_000;
+const IDLE_SPAN_US: u64 = 10 * SECOND;
 
 struct Run<'a, R: Rig> {
     world: &'a mut World,
@@ -85,12 +87,13 @@ impl<R: Rig> Run<'_, R> {
         let work_us = handling_us.saturating_add(self.rig.retry_waits_us(settings));
         let waits_us = settings.duration_us + 4 * settings.delay_us + settings.max_poll_interval_us;
         let gives_up_us = (self.calm_us + waits_us + PATIENCE_US).saturating_add(work_us);
-        let (mut progress, mut idle_steps) = ((0, 0), 0);
+        let (mut progress, mut idle_steps) = ((0, 0, 0), 0);
         loop {
             self.world.time.advance();
             self.step();
             let ledger = &self.world.audit.ledger;
-            let latest = (ledger.entries.len(), ledger.outstanding());
+            let span = self.world.now_us() / IDLE_SPAN_US;
+            let latest = (ledger.entries.len(), ledger.outstanding(), span);
             idle_steps = if std::mem::replace(&mut progress, latest) == latest {
                 idle_steps + 1
             } else {
@@ -303,7 +306,7 @@ fn held_in_kafka(world: &World) -> impl Iterator<Item = Number> {
         .flat_map(|topic| &topic.logs)
         .flat_map(|log| log.latest().into_values());
     let records = kafka.group.partitions.iter().flat_map(unread).chain(state);
-    records.filter_map(|record| number_in(record.message.encoded()))
+    records.flat_map(|record| numbers_in(record.message.encoded()).collect::<Vec<_>>())
 }
 
 fn held_on_disk(host: &Host) -> Vec<Number> {

@@ -125,8 +125,10 @@ impl Plot {
             .x_label_formatter(&|&power| self.across.label(power))
             .y_label_formatter(&|&power| format_ns(10_f64.powf(power)))
             .draw()?;
-        for (curve, colour) in self.curves.iter().zip(COLOURS.iter().cycle()) {
-            let stroke = colour.stroke_width(2);
+        for (index, curve) in self.curves.iter().enumerate() {
+            // The first is wider, so that it shows where another lies on it.
+            let width = if index == 0 { 5 } else { 2 };
+            let stroke = COLOURS[index % COLOURS.len()].stroke_width(width);
             chart
                 .draw_series(LineSeries::new(curve.logarithms(), stroke))?
                 .label(&curve.name)

@@ -183,6 +183,28 @@ impl Builder {
     }
 }
 
+/// Refuses what [`Builder::build`] would refuse of these settings.
+///
+/// # Errors
+/// [`Error::Setting`], with the reason.
+pub fn check_group(
+    rules: &Rules,
+    max_wait: Duration,
+    fetch_min_bytes: usize,
+    session_timeout: Duration,
+) -> Result<()> {
+    let group = Group {
+        max_wait,
+        fetch_min_bytes,
+        session_timeout: Some(session_timeout),
+        ..Group::default()
+    };
+    check_limits(rules)?;
+    group
+        .settings(&Connection::new("localhost"), rules)
+        .map(drop)
+}
+
 fn check_routes(rules: &Rules, schedulers: &[Option<Scheduler>]) -> Result<()> {
     if rules.routes.is_empty() {
         return Err(Error::setting(

@@ -16,7 +16,7 @@
 //! ```
 
 mod batch;
-mod builder;
+pub(crate) mod builder;
 pub mod dead_letter_headers;
 mod driver;
 mod event;

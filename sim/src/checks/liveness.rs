@@ -10,6 +10,11 @@ impl Check for Liveness {
     }
 
     #[inline(always)]
+    fn applies(&self, fact: Fact<'_>, _: &Ledger) -> bool {
+        matches!(fact, Fact::Ended(_))
+    }
+
+    #[inline(always)]
     fn observe(&mut self, fact: Fact<'_>, ledger: &Ledger) -> Result<(), String> {
         let Fact::Ended(held) = fact else {
             return Ok(());

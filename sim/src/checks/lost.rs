@@ -10,6 +10,11 @@ impl Check for Lost {
     }
 
     #[inline(always)]
+    fn applies(&self, fact: Fact<'_>, _: &Ledger) -> bool {
+        matches!(fact, Fact::Ended(_))
+    }
+
+    #[inline(always)]
     fn observe(&mut self, fact: Fact<'_>, ledger: &Ledger) -> Result<(), String> {
         let held = match fact {
             Fact::Recovered(held) | Fact::Ended(held) => held,

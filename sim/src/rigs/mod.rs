@@ -19,7 +19,7 @@ use std::ops::ControlFlow;
 use tourbillon_kafka::Result;
 
 pub use consumer::{ConsumerRig, Handling};
-pub use payload::number_in;
+pub use payload::{number_in, numbers_in};
 pub use producer::ProducerRig;
 pub use queue::QueueRig;
 pub use relay::RelayRig;

@@ -54,7 +54,7 @@ pub fn simulate(flags: &Flags, base: Settings) -> Result<Report> {
     ];
     let mut curves = Vec::new();
     for (name, approach) in APPROACHES {
-        let mut points = Vec::new();
+        let (mut points, mut undelayed) = (Vec::new(), Vec::new());
         for &max_wait_us in &max_waits_us {
             let settings = Settings {
                 max_wait_us,
@@ -65,10 +65,15 @@ pub fn simulate(flags: &Flags, base: Settings) -> Result<Report> {
             report
                 .summary
                 .push(row(name, max_wait_us, &quiet.lags[0].1, &shared.lags[1].1));
-            points.push((max_wait_us as f64 * 1e3, quiet.lags[0].1.at_ns(0.99) as f64));
+            let point = |lags: &Lags| (max_wait_us as f64 * 1e3, lags.at_ns(0.99) as f64);
+            points.push(point(&quiet.lags[0].1));
+            undelayed.push(point(&shared.lags[1].1));
             report.runs.extend([quiet, shared]);
         }
         curves.push((name, points));
+        if matches!(approach, Some(Approach::Sleep)) {
+            curves.push(("an undelayed topic of the sleeping consumer", undelayed));
+        }
     }
     report.plot = Some(Plot::against_max_wait("Simulated extra lag at p99", curves));
     report

@@ -67,11 +67,16 @@ impl Scenario {
         text
     }
 
-    pub fn simulate(self, flags: &Flags, seed: u64, seeds: u64) -> Result<Report> {
+    pub fn check_seeds(self, seeds: u64) -> Result<()> {
         ensure!(
             seeds == 1 || self == Self::Swarm,
             "--seeds is for `swarm`: use --seed"
         );
+        Ok(())
+    }
+
+    pub fn simulate(self, flags: &Flags, seed: u64, seeds: u64) -> Result<Report> {
+        self.check_seeds(seeds)?;
         let base = Settings::new(seed);
         match self {
             Self::Rebalance => rebalance::simulate(flags, base),

@@ -170,7 +170,11 @@ impl Member {
         for ((record, number), topic) in handout.records().iter().zip(numbers).zip(topics) {
             let route = &rig.rules.routes[topic];
             // A parked record can have a twin in Kafka, which fails at other times.
-            let failed_us = self.failed_at_us.remove(&number).filter(|_| !route.parks);
+            if route.parks && record.attempt() == 1 {
+                *rig.fetches.entry(number).or_default() += 1;
+            }
+            let has_twin = || rig.fetches.get(&number).is_some_and(|&count| count > 1);
+            let failed_us = self.failed_at_us.remove(&number).filter(|_| !has_twin());
             let wait = (record.attempt() > 1).then(|| route.retry.delay(record.attempt() - 1, 0));
             let retry_at_us = failed_us
                 .zip(wait.flatten())
@@ -253,7 +257,7 @@ impl Member {
             .map(|work| work.handout.records().len())
             .sum();
         format!(
-            " ({} paused, {in_hand} records in hand)",
+            " ({} paused, {in_hand} in hand)",
             self.machine.stats().paused
         )
     }

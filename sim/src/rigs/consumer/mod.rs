@@ -5,6 +5,7 @@ mod member;
 mod parking;
 mod spells;
 
+use std::collections::BTreeMap;
 use std::ops::ControlFlow;
 
 use tourbillon_kafka::Result;
@@ -14,6 +15,7 @@ pub use handlers::Handling;
 
 use super::Rig;
 use super::topics::Topics;
+use crate::checks::Number;
 use crate::settings::Settings;
 use crate::world::kafka::Role;
 use crate::world::{Host, World};
@@ -26,6 +28,8 @@ pub struct ConsumerRig {
     handler: Handler,
     topics: Topics,
     spells: Spells,
+    /// How often each record of a route that parks has come as a first attempt.
+    fetches: BTreeMap<Number, u32>,
 }
 
 impl ConsumerRig {
@@ -43,6 +47,7 @@ impl ConsumerRig {
             handler: Handler::new(handling),
             topics,
             spells: Spells::default(),
+            fetches: BTreeMap::new(),
         }
     }
 }
