@@ -25,5 +25,7 @@ mod store;
 mod synced;
 mod wide;
 mod workload;
+#[cfg(feature = "peers")]
+mod writer;
 
 pub use cli::Cli;

@@ -16,7 +16,7 @@ use tourbillon_kafka::{Connection, Consumer};
 
 use crate::cluster::{Cluster, ClusterArgs, TIMEOUT, wait_until};
 use crate::frame::Suite;
-use crate::relay::writer::Writer;
+use crate::writer::Writer;
 use shape::Shape;
 
 /// Longer than any case waits for its next record.

@@ -11,7 +11,7 @@ use super::{consume, member, wait_to_own, writer};
 use crate::clock::now_us;
 use crate::cluster::{Cluster, TIMEOUT, wait_until};
 use crate::frame::{Goal, Lags, Row, Suite, Unit, interleave};
-use crate::relay::writer::Stamp;
+use crate::writer::Stamp;
 
 const RATE: u64 = 1000;
 const WAITING_PARTITIONS: i32 = 6;

@@ -9,7 +9,7 @@ use tourbillon_kafka::client::BlockingSender;
 use tourbillon_kafka::{Connection, Message};
 
 use crate::cluster::{Cluster, TIMEOUT, Topic, wait_until};
-use crate::relay::writer::Writer;
+use crate::writer::Writer;
 
 /// Room for a value of 1 MiB, which Kafka's defaults just refuse.
 const MAX_MESSAGE_BYTES: &str = "2000000";

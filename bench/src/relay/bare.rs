@@ -9,11 +9,11 @@ use rdkafka::{Offset, TopicPartitionList};
 use tourbillon::Alarm;
 
 use super::reader::Reader;
-use super::writer::Writer;
 use super::{PARTITIONS, SECOND_US};
 use crate::clock::{now_us, until};
 use crate::cluster::{Cluster, TIMEOUT, Topic};
 use crate::frame::Lags;
+use crate::writer::Writer;
 
 /// Enough to open every connection and to let the broker compile its path.
 pub const WARM_UP_RECORDS: u64 = 500;
@@ -50,7 +50,7 @@ pub fn transaction_lags(cluster: &Cluster, rate: u64, count: u64) -> Result<Lags
         .set("transactional.id", &*topic)
         .set("retry.backoff.ms", 1);
     let mut writer = Writer::new(&settings, &topic, None)?;
-    writer.sender.producer().init_transactions(TIMEOUT)?;
+    writer.sender().producer().init_transactions(TIMEOUT)?;
     let mut reader = Reader::new(&topic)?;
     let group = topic
         .reader()?
@@ -67,16 +67,16 @@ pub fn transaction_lags(cluster: &Cluster, rate: u64, count: u64) -> Result<Lags
                 .peekable();
             while let Some(&next_us) = due.peek() {
                 clock.wait(until(next_us));
-                writer.sender.producer().begin_transaction()?;
+                writer.sender().producer().begin_transaction()?;
                 let begun_us = now_us().max(next_us);
                 while let Some(due_us) = due.next_if(|&due_us| due_us <= begun_us) {
                     writer.send(None, due_us)?;
                 }
-                let producer = writer.sender.producer();
+                let producer = writer.sender().producer();
                 producer.send_offsets_to_transaction(&offsets, &group, TIMEOUT)?;
                 // Left to the commit, the flush would wait in slices of 100 ms.
                 writer.flush()?;
-                writer.sender.producer().commit_transaction(TIMEOUT)?;
+                writer.sender().producer().commit_transaction(TIMEOUT)?;
             }
             Ok(())
         })

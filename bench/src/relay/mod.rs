@@ -11,7 +11,6 @@ mod rig;
 mod soak;
 mod takeover;
 mod throughput;
-pub mod writer;
 
 use std::path::PathBuf;
 use std::time::Duration;

@@ -9,10 +9,10 @@ use rdkafka::consumer::BaseConsumer;
 use tourbillon_kafka::client::Context;
 
 use super::SECOND_US;
-use super::writer::Stamp;
 use crate::clock::{now_ns, now_us};
 use crate::cluster::Topic;
 use crate::frame::Lags;
+use crate::writer::Stamp;
 
 const LONGEST_SILENCE_US: u64 = 90 * SECOND_US;
 

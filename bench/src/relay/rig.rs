@@ -7,11 +7,11 @@ use tempfile::TempDir;
 
 use super::daemon::Daemon;
 use super::reader::{Arrivals, Reader};
-use super::writer::Writer;
 use super::{Lab, PARTITIONS, SECOND_US};
 use crate::clock::now_us;
 use crate::cluster::Topic;
 use crate::frame::Suite;
+use crate::writer::Writer;
 
 pub const EXACTLY_ONCE: &str = "exactly-once";
 pub const AT_LEAST_ONCE: &str = "at-least-once";

@@ -45,6 +45,10 @@ fn busy(suite: &mut Suite) -> Result<()> {
         )
     })?;
     let compacted = before.difference(&files(dir.path())?).count();
+    ensure!(
+        compacted >= suite.size(1, 0),
+        "no segment was compacted during the race"
+    );
 
     let load = format!("{} pending, compacting", format_count(backlog.len() as f64));
     let row = |percentile: &str, ours_ns, bare_ns| {

@@ -75,6 +75,11 @@ impl BlockingSender {
         self.failure.map_or(Ok(()), Err)
     }
 
+    /// For librdkafka's other calls, such as those of transactions.
+    pub fn sender(&self) -> &Sender {
+        &self.sender
+    }
+
     /// How many records Kafka has confirmed, by the reports collected so far.
     pub fn confirmed(&self) -> u64 {
         self.confirmed

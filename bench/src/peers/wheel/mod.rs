@@ -115,7 +115,13 @@ fn longest_call(suite: &mut Suite) -> Result<()> {
     for cancelled in [0, 90] {
         let count = suite.size(10 * MILLION, 20_000);
         let workload = Workload::new(count, Delays::Within(MINUTE_US), cancelled);
-        let row = judge(suite, Race::LongestCall, &workload, &[SLAB], &[])?;
+        let row = judge(
+            suite,
+            Race::LongestCall,
+            &workload,
+            &[SLAB],
+            &[HASHED_MS, HEAP],
+        )?;
         suite.add(row.goal(Goal::Times(100.0)));
     }
     Ok(())

@@ -4,14 +4,13 @@ use std::time::Duration;
 
 use anyhow::{Result, anyhow};
 use jiff::Timestamp;
-use rdkafka::error::RDKafkaErrorCode;
 use tourbillon::Alarm;
-use tourbillon_kafka::client::{Report, Sender, Settings};
+use tourbillon_kafka::client::{BlockingSender, Sender, Settings};
 use tourbillon_kafka::{Header, Message, wire};
 
-use super::SECOND_US;
 use crate::clock::{now_us, until};
 use crate::cluster::Cluster;
+use crate::workload::SECOND_US;
 
 const VALUE_BYTES: usize = 100;
 
@@ -41,16 +40,13 @@ impl Stamp {
 }
 
 pub struct Writer {
-    pub sender: Sender,
+    sender: BlockingSender,
     /// Whether each record gets a key and an id of its own.
     pub with_ids: bool,
     topic: String,
     /// Where the daemon is to deliver. With none, records carry no headers.
     destination: Option<String>,
-    reported: Alarm,
-    reports: Vec<Report>,
     sent: u64,
-    in_flight: usize,
 }
 
 impl Writer {
@@ -62,33 +58,27 @@ impl Writer {
     }
 
     pub fn new(settings: &Settings, topic: &str, destination: Option<&str>) -> Result<Self> {
-        let reported = Alarm::new();
-        let bell = reported.clone();
         Ok(Self {
-            sender: Sender::new(settings, move || bell.ring())?,
+            sender: BlockingSender::new(settings)?,
             with_ids: false,
             topic: topic.to_owned(),
             destination: destination.map(str::to_owned),
-            reported,
-            reports: Vec::new(),
             sent: 0,
-            in_flight: 0,
         })
     }
 
     pub fn send(&mut self, partition: Option<i32>, due_us: u64) -> Result<()> {
         let message = self.message(due_us)?;
-        loop {
-            match self.sender.send(&self.topic, partition, &message, 0) {
-                Ok(()) => break,
-                Err(RDKafkaErrorCode::QueueFull) => self.take_reports(Duration::from_millis(10))?,
-                Err(code) => return Err(anyhow!("cannot write to {}: {code}", self.topic)),
-            }
+        if self
+            .sender
+            .send(&self.topic, partition, &message, 0)
+            .is_err()
+        {
+            return self.flush();
         }
         self.sent += 1;
-        self.in_flight += 1;
         if self.sent.is_multiple_of(4096) {
-            self.take_reports(Duration::ZERO)?;
+            self.sender.collect_reports(Duration::ZERO);
         }
         Ok(())
     }
@@ -114,18 +104,12 @@ impl Writer {
     }
 
     pub fn flush(&mut self) -> Result<()> {
-        while self.in_flight > 0 {
-            self.take_reports(Duration::from_millis(100))?;
-        }
-        Ok(())
+        let flushed = self.sender.flush();
+        flushed.map_err(|(_, code)| anyhow!("a write to {} failed: {code}", self.topic))
     }
 
-    fn take_reports(&mut self, wait: Duration) -> Result<()> {
-        self.reported.wait(wait);
-        self.sender.take_reports(&mut self.reports);
-        self.in_flight -= self.reports.len();
-        let outcome = self.reports.drain(..).try_for_each(|report| report.outcome);
-        outcome.map_err(|code| anyhow!("a write to {} failed: {code}", self.topic))
+    pub fn sender(&self) -> &Sender {
+        self.sender.sender()
     }
 
     fn message(&self, due_us: u64) -> Result<Message> {
