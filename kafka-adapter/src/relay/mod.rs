@@ -29,3 +29,6 @@ pub use config::{Config, CreateTopic, Guarantee, OnDelivery};
 pub use driver::{Handle, Relay};
 pub use pending::{Pending, read_pending};
 pub use status::{Delivered, LagHistogram, Status};
+
+/// The largest record that the relay writes: an input record of 16 MiB, and room to spare.
+pub const MAX_RECORD_BYTES: usize = 17 << 20;

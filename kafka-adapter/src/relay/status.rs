@@ -59,7 +59,7 @@ pub struct LagHistogram {
 
 impl LagHistogram {
     /// The most that each bucket holds.
-    pub const BOUNDS_US: [u64; 18] = [
+    const BOUNDS_US: [u64; 18] = [
         250,
         500,
         1_000,

@@ -14,7 +14,7 @@ use tourbillon::{Limits, Queue};
 use tracing::{error, warn};
 
 use super::events::{Event, Postbox, next_orders};
-use super::settings::MAX_RECORD_BYTES;
+use crate::relay::MAX_RECORD_BYTES;
 use crate::relay::machine::Tenure;
 use crate::{Error, Result};
 

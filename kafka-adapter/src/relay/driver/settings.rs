@@ -3,11 +3,8 @@
 use crate::client::Settings;
 use crate::relay::machine::Rules;
 use crate::relay::timeouts::TRANSACTION_TIMEOUT;
-use crate::relay::{Config, Guarantee};
+use crate::relay::{Config, Guarantee, MAX_RECORD_BYTES};
 use crate::{Connection, Result};
-
-/// The largest state or error record: an input record of 16 MiB, and room to spare.
-pub(super) const MAX_RECORD_BYTES: usize = 17 << 20;
 
 #[derive(Clone, Debug)]
 pub(super) struct Clients {

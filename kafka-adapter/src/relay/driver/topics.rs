@@ -8,9 +8,9 @@ use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
 use tracing::{info, warn};
 
 use super::admin::{Admin, Answer, Description, Replicas, TopicSettings};
-use super::settings::MAX_RECORD_BYTES;
 use crate::Error;
 use crate::relay::Config;
+use crate::relay::MAX_RECORD_BYTES;
 use crate::relay::format::check_owner;
 use crate::relay::pending::read_owner;
 

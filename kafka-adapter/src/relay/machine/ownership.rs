@@ -157,7 +157,7 @@ impl Machine {
         {
             // Some brokers report a commit, lose its marker, and abort it with the next one.
             if restore.checkpoint.is_hearsay && position > restore.checkpoint.read_from() {
-                self.rebuild(partition, "its last write is not in the state topic");
+                self.rebuild(partition, "its last write was aborted or compacted away");
                 return Ok(());
             }
             restore.advance(position);

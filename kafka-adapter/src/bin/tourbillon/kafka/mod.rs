@@ -7,5 +7,5 @@ mod topics;
 
 pub use cluster::{Cluster, ClusterArgs};
 pub use connection::ConnectionArgs;
-pub use outbox::{MAX_RECORD_BYTES, Outbox};
+pub use outbox::Outbox;
 pub use topics::{DEFAULT_INPUT, InputArgs, RELAY_CREATES_IT, StateArgs, TopicArgs};

@@ -4,12 +4,11 @@ use anyhow::{Result, anyhow};
 use rdkafka::error::RDKafkaErrorCode as Code;
 use tourbillon_kafka::Message;
 use tourbillon_kafka::client::BlockingSender;
+use tourbillon_kafka::relay::MAX_RECORD_BYTES;
 
 use super::Cluster;
 use crate::terminal::count;
 
-/// The largest record that the relay takes. The broker's own limit is usually lower.
-pub const MAX_RECORD_BYTES: usize = 17 << 20;
 const MAX_QUEUED_KIB: usize = 32 << 10;
 
 pub struct Outbox {

@@ -8,10 +8,11 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 use tourbillon_kafka::relay::Config;
+use tourbillon_kafka::relay::MAX_RECORD_BYTES;
 use tourbillon_kafka::{Connection, Message};
 
 use crate::Misuse;
-use crate::kafka::{Cluster, ClusterArgs, MAX_RECORD_BYTES, Outbox, RELAY_CREATES_IT, TopicArgs};
+use crate::kafka::{Cluster, ClusterArgs, Outbox, RELAY_CREATES_IT, TopicArgs};
 use crate::terminal::{self, Escaped, count};
 use draft::Draft;
 use source::Source;
