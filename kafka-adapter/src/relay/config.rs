@@ -61,7 +61,7 @@ pub struct Config {
 
 impl Config {
     /// The default of [`max_batch_records`](Self::max_batch_records).
-    pub const DEFAULT_MAX_BATCH_RECORDS: usize = 20_000;
+    pub const DEFAULT_MAX_BATCH_RECORDS: usize = 50_000;
 
     /// The default group, which is also kafka-timebridge's.
     pub const DEFAULT_GROUP_ID: &str = "timebridge";

@@ -60,7 +60,7 @@ const INBOX: Room = Room {
     bytes: 8 << 20,
 };
 
-const ROUND_BYTES: usize = 8 << 20;
+const ROUND_BYTES: usize = 16 << 20;
 
 /// How many rounds may overlap where they are not transactions.
 const MOST_ROUNDS: usize = 16;

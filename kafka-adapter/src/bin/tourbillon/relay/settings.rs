@@ -31,7 +31,7 @@ pub struct Settings {
     /// Most deliveries a second by this instance [default: no limit]
     #[arg(long, env, value_name = "COUNT", value_parser = positive::<NonZeroU32>)]
     max_rate: Option<NonZeroU32>,
-    /// Most records in one delivery batch [default: 20000]
+    /// Most records in one delivery batch [default: 50000]
     #[arg(long, env, value_name = "COUNT", value_parser = positive::<NonZeroUsize>)]
     scheduler_max_batch_size: Option<NonZeroUsize>,
     /// The longest wait before looking at the clock and Kafka again; it adds no lag
