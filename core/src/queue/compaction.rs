@@ -18,10 +18,19 @@ use crate::{Id, Result};
 pub(super) type Cursor = Option<Location>;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum Need {
+pub(crate) enum Need {
+    /// Records are leaving fast, so none is worth copying.
+    Draining,
     Routine,
     /// A batch has been refused, so a smaller gain is worth the copying.
     DiskIsFull,
+}
+
+/// What the pending records take, and what all entries take.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Level {
+    pub live_bytes: u64,
+    pub log_bytes: u64,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -40,14 +49,26 @@ impl Queue {
     /// # Errors
     /// If the queue is closed, its log fails, or a pending record in the oldest segment is damaged.
     pub fn maintain(&self) -> Result<bool> {
+        self.maintain_for(Need::Routine)
+    }
+
+    pub(crate) fn maintain_for(&self, need: Need) -> Result<bool> {
         self.log.check()?;
         self.maintained_at.store(self.log.end().to_bits(), Relaxed);
         // Held throughout: preparing holds on to segments, and so to their disk space.
         let mut cursor = self.compaction.lock();
-        let progress = unless_full(self.compact(&mut cursor, Need::Routine), Progress::Idle)?;
+        let progress = unless_full(self.compact(&mut cursor, need), Progress::Idle)?;
         let headroom_bytes = self.standing_headroom_bytes(&self.writer.lock().ledger);
         unless_full(self.log.prepare(headroom_bytes).map_err(Into::into), ())?;
         Ok(self.log_standings()? || progress != Progress::Idle)
+    }
+
+    pub(crate) fn level(&self) -> Level {
+        let space = self.log.space();
+        Level {
+            live_bytes: self.index.lock().shelf.live_bytes(),
+            log_bytes: space.sealed_bytes + space.tail_bytes,
+        }
     }
 
     /// Whether the log has begun a segment, or grown by an eighth of one, since the last upkeep.
@@ -78,7 +99,7 @@ impl Queue {
 
     fn compact(&self, cursor: &mut Cursor, need: Need) -> Result<Progress> {
         let Some(oldest) = self.log.oldest() else {
-            if need == Need::Routine || !self.is_worth_copying(need) {
+            if need != Need::DiskIsFull || !self.is_worth_copying(need) {
                 return Ok(Progress::Idle);
             }
             self.seal_tail()?;
@@ -90,7 +111,7 @@ impl Queue {
             self.delete(oldest)?;
             return Ok(Progress::Deleted);
         }
-        if cursor.is_none() && !self.is_worth_copying(need) {
+        if (cursor.is_none() || need == Need::Draining) && !self.is_worth_copying(need) {
             return Ok(Progress::Idle);
         }
         *cursor = Some(self.copy_piece(&oldest, cursor.unwrap_or(oldest.start()))?);
@@ -103,6 +124,7 @@ impl Queue {
         let index = self.index.lock();
         let live_bytes = index.shelf.live_bytes();
         match need {
+            Need::Draining => false,
             Need::Routine => {
                 let sealed_live_bytes = live_bytes - index.shelf.live_bytes_in(tail);
                 let dead_bytes = space.sealed_bytes.saturating_sub(sealed_live_bytes);

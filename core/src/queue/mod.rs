@@ -37,6 +37,7 @@ use std::sync::atomic::AtomicU64;
 use parking_lot::{FairMutex, Mutex};
 
 pub use batch::{Batch, Found, Receipt};
+pub(crate) use compaction::{Level, Need};
 pub use limits::{Limits, Usage};
 pub use listing::Records;
 pub use offline::{Inspection, Salvaged, inspect, salvage};

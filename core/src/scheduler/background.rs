@@ -7,7 +7,9 @@ use std::time::{Duration, Instant};
 use crossbeam_channel::{Receiver, never, select_biased};
 use futures_channel::oneshot;
 
+use super::ebb::Ebb;
 use super::{Durability, Shared};
+use crate::queue::Need;
 use crate::{Error, Result};
 
 /// Half of the 100 ms within which a power cut may undo an acknowledgement. The rest is the disk's.
@@ -53,8 +55,13 @@ pub(super) fn sync_regularly(shared: &Shared, closing: &Closing) {
 
 /// Compacts, and prepares segments.
 pub(super) fn maintain(shared: &Shared, closing: &Closing, nudges: &Receiver<()>) {
+    let mut ebb = Ebb::default();
     repeat("compact the log", closing, nudges, || {
-        let has_more = shared.queue.maintain()?;
+        let need = match ebb.is_running(Instant::now(), shared.queue.level()) {
+            true => Need::Draining,
+            false => Need::Routine,
+        };
+        let has_more = shared.queue.maintain_for(need)?;
         Ok(if has_more {
             Duration::ZERO
         } else {

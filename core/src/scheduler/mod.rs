@@ -4,6 +4,7 @@ mod background;
 mod builder;
 mod change;
 mod delivery;
+mod ebb;
 mod jobs;
 mod lifetime;
 mod receive;
