@@ -5,7 +5,7 @@ use std::path::Path;
 use std::time::{Duration, SystemTime};
 
 use anyhow::{Context, Result};
-use tourbillon::{Batch, Durability, Id, ManualClock, Scheduler, from_micros};
+use tourbillon::{Batch, Delivery, Durability, Id, ManualClock, Scheduler, from_micros};
 
 use crate::flow::Timer;
 use crate::store::{Rival, Store};
@@ -53,11 +53,11 @@ impl Store for Paused {
 
     fn take(&mut self, visit: &mut dyn FnMut(u64, &[u8])) -> Result<()> {
         self.make_all_due();
-        for delivery in self.scheduler.recv_batch(BATCH, Duration::ZERO)? {
+        let deliveries = self.scheduler.recv_batch(BATCH, Duration::ZERO)?;
+        for delivery in &deliveries {
             visit(delivery.deadline_us(), delivery.payload());
-            delivery.ack()?;
         }
-        Ok(())
+        Ok(Delivery::ack_all(deliveries)?)
     }
 
     fn sync(&mut self) -> Result<()> {

@@ -6,7 +6,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, ensure};
 use futures::StreamExt;
 use futures::executor::block_on;
-use tourbillon::{Found, Id, Scheduler, from_micros};
+use tourbillon::{Delivery, Found, Id, Scheduler, from_micros};
 
 use crate::frame::{Row, Suite, Unit, median, per_second};
 use crate::ours::{self, Paused};
@@ -59,7 +59,7 @@ const CALLS: [Call; 19] = [
     ("list", "records", Before::Pending, true, list),
     ("receive/blocking", "recv + ack", Before::Due, false, receive),
     ("receive/threads", "try_recv + ack, 16 threads", Before::Due, false, receive_on_threads),
-    ("receive/batch", "recv_batch of 1,000 + ack", Before::Due, false, receive_batch),
+    ("receive/batch", "recv_batch of 1,000 + ack_all", Before::Due, false, receive_batch),
     ("receive/async", "stream + ack", Before::Due, false, receive_async),
     ("receive/retry", "recv + retry_after", Before::Due, true, retry),
 ];
@@ -246,9 +246,7 @@ fn receive_on_threads(stage: &Stage) -> Result<()> {
 
 fn receive_batch(stage: &Stage) -> Result<()> {
     for _ in stage.workload.batches() {
-        for delivery in stage.scheduler.recv_batch(BATCH, Duration::ZERO)? {
-            delivery.ack()?;
-        }
+        Delivery::ack_all(stage.scheduler.recv_batch(BATCH, Duration::ZERO)?)?;
     }
     Ok(())
 }

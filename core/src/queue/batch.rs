@@ -62,6 +62,13 @@ pub(super) enum Intent {
 }
 
 impl Intent {
+    pub fn cancelled(&self) -> Option<Id> {
+        match *self {
+            Self::Cancel(id) => Some(id),
+            _ => None,
+        }
+    }
+
     /// The standing that an amendment gives a record, which may move it to a new place in line.
     pub fn applied_to(self, before: Standing, deadline_us: u64, arrival: u64) -> Standing {
         let next_attempt = before.attempt.saturating_add(1);

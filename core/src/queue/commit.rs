@@ -3,7 +3,7 @@
 use parking_lot::MutexGuard;
 
 use super::batch::Intent;
-use super::index::Turns;
+use super::index::{BURST, Turns};
 use super::ledger::Ledger;
 use super::op::Op;
 use super::settle::settle;
@@ -227,7 +227,13 @@ fn apply(
     let mut intents = batch.intents.iter();
     let mut found = Vec::new();
     for (op, at, body_bytes) in placed(&mut batch.entries, start) {
-        let intent = matches!(op, Op::Remove(_) | Op::Amend(_)).then(|| intents.next());
+        let intent = matches!(op, Op::Remove(_) | Op::Amend(_)).then(|| {
+            if intents.len().is_multiple_of(BURST) {
+                let cancels = intents.clone().take(BURST).filter_map(Intent::cancelled);
+                index.step().prefetch_slots(cancels);
+            }
+            intents.next()
+        });
         match (op, intent.flatten()) {
             (Op::Amend(amend), Some(&Intent::Abandon { wake_us, .. })) => {
                 index

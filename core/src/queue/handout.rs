@@ -1,5 +1,7 @@
 //! Handing records out, and taking them back.
 
+use parking_lot::MutexGuard;
+
 use super::Queue;
 use super::index::Turns;
 use super::keys::Fingerprint;
@@ -9,8 +11,8 @@ use super::record::Lease;
 use crate::wal::Ring;
 use crate::{Alarm, Id, Result};
 
-/// How many records are taken under one hold of the lock. They are read after it.
-const POP_RUN: usize = 32;
+/// How many records are taken, or acknowledged, under one hold of the lock.
+const RUN: usize = 32;
 
 /// Acknowledgements that are in the ring and not yet in the log.
 ///
@@ -29,8 +31,9 @@ impl Acks {
         Self { ring, unlogged }
     }
 
-    fn is_full(&self) -> bool {
-        self.unlogged.len() >= self.ring.slots()
+    /// How many more the ring takes.
+    fn room(&self) -> usize {
+        self.ring.slots().saturating_sub(self.unlogged.len())
     }
 }
 
@@ -58,12 +61,12 @@ impl Queue {
         self.log.check()?;
         let (start, mut run, mut damage) = (leases.len(), Vec::new(), None);
         loop {
-            let wanted = POP_RUN.min(max - (leases.len() - start));
+            let wanted = RUN.min(max - (leases.len() - start));
             let mut index = Turns::new(&self.index);
             let locked = index.step();
             run.extend(std::iter::from_fn(|| locked.take_due(now_us)).take(wanted));
             index.pause();
-            let is_last = run.len() < POP_RUN;
+            let is_last = run.len() < RUN;
             for (stored, ticket) in run.drain(..) {
                 match stored.and_then(|stored| stored.load()) {
                     Ok(record) => leases.push(Lease { record, ticket }),
@@ -89,25 +92,46 @@ impl Queue {
     /// If the queue is closed or its log fails.
     #[inline]
     pub fn ack(&self, lease: &Lease) -> Result<()> {
-        let print = lease.key().map(|key| self.hasher.fingerprint(key));
-        loop {
+        self.ack_many([lease])
+    }
+
+    /// As [`ack`](Self::ack) for each lease, and faster.
+    ///
+    /// # Errors
+    /// As [`ack`](Self::ack). Some of them may have been removed by then.
+    #[inline]
+    pub fn ack_many<'a>(
+        &self,
+        leases: impl IntoIterator<Item = &'a Lease, IntoIter: Clone>,
+    ) -> Result<()> {
+        let mut leases = leases.into_iter().peekable();
+        while leases.peek().is_some() {
             let (mut index, mut acks) = (self.index.lock(), self.acks.lock());
             self.log.check()?;
-            if acks.is_full() {
-                drop((index, acks));
-                self.log_acks()?;
-                continue;
+            let room = acks.room();
+            index.prefetch_slots(leases.clone().take(RUN).skip(1).map(|lease| lease.id()));
+            for lease in leases.by_ref().take(room.min(RUN)) {
+                let mut written = Ok(());
+                let removed = index.remove_if(lease.id(), |slot| {
+                    slot.stage == Stage::InHand(lease.ticket) && {
+                        written = acks.ring.put(lease.id().0);
+                        written.is_ok()
+                    }
+                });
+                written?;
+                let print = lease.key().map(|key| self.hasher.fingerprint(key));
+                acks.unlogged.extend(removed.map(|_| (lease.id(), print)));
             }
-            let mut written = Ok(());
-            let removed = index.remove_if(lease.id(), |slot| {
-                slot.stage == Stage::InHand(lease.ticket) && {
-                    written = acks.ring.put(lease.id().0);
-                    written.is_ok()
-                }
-            });
-            acks.unlogged.extend(removed.map(|_| (lease.id(), print)));
-            return Ok(written?);
+            drop(acks);
+            match leases.peek() {
+                Some(_) => MutexGuard::unlock_fair(index),
+                None => drop(index),
+            }
+            if room == 0 {
+                self.log_acks()?;
+            }
         }
+        Ok(())
     }
 
     /// Puts a record back in its original place, without counting an attempt.

@@ -15,7 +15,7 @@ use crate::prefetch::{prefetch, prefetch_all};
 use crate::wal::{self, ENTRY_HEADER_BYTES, Location};
 
 /// How many records are prefetched together.
-const BURST: usize = 16;
+pub(super) const BURST: usize = 16;
 
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Slot {
@@ -203,6 +203,13 @@ impl Index {
                 return Some((self.find_at(id, spot), ticket));
             }
         }
+    }
+
+    /// Lets the cache misses of several look-ups overlap.
+    #[inline]
+    pub fn prefetch_slots(&self, ids: impl Iterator<Item = Id> + Clone) {
+        ids.clone().for_each(|id| self.table.prefetch_place(id));
+        ids.for_each(|id| self.table.prefetch(id));
     }
 
     /// Deadline order is random order in memory, so each record costs three cache misses in a row:

@@ -90,6 +90,18 @@ impl Delivery {
         self.settle(|shared, lease| shared.queue.ack(lease))
     }
 
+    /// As [`ack`](Self::ack) for each delivery, and faster.
+    ///
+    /// # Errors
+    /// As [`ack`](Self::ack). Those that were not removed by then come again.
+    pub fn ack_all(mut deliveries: Vec<Self>) -> Result<()> {
+        for run in deliveries.chunk_by_mut(|one, other| Arc::ptr_eq(&one.shared, &other.shared)) {
+            run[0].shared.queue.ack_many(run.iter().map(Self::lease))?;
+            run.iter_mut().for_each(|acked| acked.is_settled = true);
+        }
+        Ok(())
+    }
+
     /// Puts the record back in its original place, without counting an attempt.
     ///
     /// # Errors

@@ -52,9 +52,11 @@ impl Scheduler {
     ///
     /// # let scheduler = tourbillon::Scheduler::in_memory()?;
     /// # scheduler.schedule_after(Duration::ZERO, b"payload")?;
-    /// for delivery in scheduler.recv_batch(1_000, Duration::from_secs(1))? {
-    ///     delivery.ack()?;
+    /// let deliveries = scheduler.recv_batch(1_000, Duration::from_secs(1))?;
+    /// for delivery in &deliveries {
+    ///     println!("{}", delivery.payload().escape_ascii());
     /// }
+    /// tourbillon::Delivery::ack_all(deliveries)?;
     /// # assert!(scheduler.is_empty());
     /// # Ok::<(), tourbillon::Error>(())
     /// ```

@@ -184,3 +184,23 @@ fn on_a_full_disk_retries_still_count_and_reach_the_log_once_it_has_room() {
     let record = reopened.get(failing).unwrap().unwrap();
     assert_eq!((record.attempt(), record.deadline()), (501, clock.now()));
 }
+
+#[test]
+fn ack_all_removes_each_record_from_its_own_scheduler_unless_it_was_rescheduled() {
+    let mut rigs = [Rig::new(), Rig::new()];
+    let mut deliveries = Vec::new();
+    for rig in &rigs {
+        // More than the ring of acknowledgements holds.
+        let records = std::iter::repeat_n((start(), "x"), 70_000);
+        let ids = rig.scheduler.schedule_batch(records).unwrap();
+        let due = rig.scheduler.recv_batch(ids.len(), Duration::ZERO);
+        deliveries.extend(due.unwrap());
+        rig.scheduler.reschedule(ids[40], start() + HOUR).unwrap();
+    }
+    Delivery::ack_all(deliveries).unwrap();
+    for rig in &mut rigs {
+        assert_eq!(rig.scheduler.len(), 1);
+        rig.reopen();
+        assert_eq!(rig.scheduler.len(), 1);
+    }
+}
