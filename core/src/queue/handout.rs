@@ -7,7 +7,7 @@ use super::index::Turns;
 use super::keys::Fingerprint;
 use super::lineup::Stage;
 use super::op::Op;
-use super::record::Lease;
+use super::record::{Lease, Ticket};
 use crate::wal::Ring;
 use crate::{Alarm, Id, Result};
 
@@ -22,6 +22,13 @@ const RUN: usize = 32;
 pub(super) struct Acks {
     ring: Ring,
     unlogged: Vec<(Id, Option<Fingerprint>)>,
+}
+
+#[derive(Clone, Copy)]
+struct Ack {
+    id: Id,
+    ticket: Ticket,
+    print: Option<Fingerprint>,
 }
 
 impl Acks {
@@ -92,46 +99,66 @@ impl Queue {
     /// If the queue is closed or its log fails.
     #[inline]
     pub fn ack(&self, lease: &Lease) -> Result<()> {
-        self.ack_many([lease])
+        self.ack_run(&[self.ack_of(lease)])
     }
 
     /// As [`ack`](Self::ack) for each lease, and faster.
     ///
     /// # Errors
     /// As [`ack`](Self::ack). Some of them may have been removed by then.
+    pub fn ack_many<'a>(&self, leases: impl IntoIterator<Item = &'a Lease>) -> Result<()> {
+        let mut acks = leases.into_iter().map(|lease| self.ack_of(lease));
+        let mut run = Vec::with_capacity(RUN);
+        loop {
+            // Gathered first, because the caller's iterator may use the queue.
+            run.clear();
+            run.extend(acks.by_ref().take(RUN));
+            self.ack_run(&run)?;
+            if run.len() < RUN {
+                return Ok(());
+            }
+        }
+    }
+
     #[inline]
-    pub fn ack_many<'a>(
-        &self,
-        leases: impl IntoIterator<Item = &'a Lease, IntoIter: Clone>,
-    ) -> Result<()> {
-        let mut leases = leases.into_iter().peekable();
-        while leases.peek().is_some() {
+    fn ack_of(&self, lease: &Lease) -> Ack {
+        Ack {
+            id: lease.id(),
+            ticket: lease.ticket,
+            print: lease.key().map(|key| self.hasher.fingerprint(key)),
+        }
+    }
+
+    #[inline]
+    fn ack_run(&self, mut run: &[Ack]) -> Result<()> {
+        let is_long = run.len() > 1;
+        loop {
             let (mut index, mut acks) = (self.index.lock(), self.acks.lock());
             self.log.check()?;
-            let room = acks.room();
-            index.prefetch_slots(leases.clone().take(RUN).skip(1).map(|lease| lease.id()));
-            for lease in leases.by_ref().take(room.min(RUN)) {
+            let (now, later) = run.split_at(run.len().min(acks.room()));
+            index.prefetch_slots(now.iter().skip(1).map(|ack| ack.id));
+            for &Ack { id, ticket, print } in now {
                 let mut written = Ok(());
-                let removed = index.remove_if(lease.id(), |slot| {
-                    slot.stage == Stage::InHand(lease.ticket) && {
-                        written = acks.ring.put(lease.id().0);
+                let removed = index.remove_if(id, |slot| {
+                    slot.stage == Stage::InHand(ticket) && {
+                        written = acks.ring.put(id.0);
                         written.is_ok()
                     }
                 });
                 written?;
-                let print = lease.key().map(|key| self.hasher.fingerprint(key));
-                acks.unlogged.extend(removed.map(|_| (lease.id(), print)));
+                acks.unlogged.extend(removed.map(|_| (id, print)));
             }
             drop(acks);
-            match leases.peek() {
-                Some(_) => MutexGuard::unlock_fair(index),
-                None => drop(index),
+            match is_long {
+                true => MutexGuard::unlock_fair(index),
+                false => drop(index),
             }
-            if room == 0 {
-                self.log_acks()?;
+            if later.is_empty() {
+                return Ok(());
             }
+            self.log_acks()?;
+            run = later;
         }
-        Ok(())
     }
 
     /// Puts a record back in its original place, without counting an attempt.

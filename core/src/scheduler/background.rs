@@ -57,7 +57,7 @@ pub(super) fn sync_regularly(shared: &Shared, closing: &Closing) {
 pub(super) fn maintain(shared: &Shared, closing: &Closing, nudges: &Receiver<()>) {
     let mut ebb = Ebb::default();
     repeat("compact the log", closing, nudges, || {
-        let need = match ebb.is_running(Instant::now(), shared.queue.level()) {
+        let need = match ebb.is_running(Instant::now(), || shared.queue.level()) {
             true => Need::Draining,
             false => Need::Routine,
         };

@@ -93,13 +93,16 @@ impl Delivery {
     /// As [`ack`](Self::ack) for each delivery, and faster.
     ///
     /// # Errors
-    /// As [`ack`](Self::ack). Those that were not removed by then come again.
+    /// As [`ack`](Self::ack). It is not all or none: those that were not removed come again.
     pub fn ack_all(mut deliveries: Vec<Self>) -> Result<()> {
+        let mut outcome = Ok(());
         for run in deliveries.chunk_by_mut(|one, other| Arc::ptr_eq(&one.shared, &other.shared)) {
-            run[0].shared.queue.ack_many(run.iter().map(Self::lease))?;
-            run.iter_mut().for_each(|acked| acked.is_settled = true);
+            match run[0].shared.queue.ack_many(run.iter().map(Self::lease)) {
+                Ok(()) => run.iter_mut().for_each(|acked| acked.is_settled = true),
+                failed => outcome = outcome.and(failed),
+            }
         }
-        Ok(())
+        outcome
     }
 
     /// Puts the record back in its original place, without counting an attempt.

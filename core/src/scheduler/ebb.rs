@@ -20,9 +20,10 @@ pub(super) struct Ebb {
 impl Ebb {
     /// Whether records leave fast, and faster than the log grows. So waiting can cost no more disk
     /// than the backlog took.
-    pub fn is_running(&mut self, now: Instant, level: Level) -> bool {
-        let (then, before) = *self.last.get_or_insert((now, level));
+    pub fn is_running(&mut self, now: Instant, look: impl Fn() -> Level) -> bool {
+        let (then, before) = *self.last.get_or_insert_with(|| (now, look()));
         if now - then >= SPAN {
+            let level = look();
             let left_bytes = before.live_bytes.saturating_sub(level.live_bytes);
             let grown_bytes = level.log_bytes.saturating_sub(before.log_bytes);
             let spans = LONGEST_DRAIN.div_duration_f64(now - then);
@@ -46,7 +47,7 @@ mod tests {
                 live_bytes,
                 log_bytes,
             };
-            ebb.is_running(start + Duration::from_secs(seconds), level)
+            ebb.is_running(start + Duration::from_secs(seconds), || level)
         };
         assert!(!look(0, 10_000, 20_000));
         assert!(look(1, 9_000, 20_100));
