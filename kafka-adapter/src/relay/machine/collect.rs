@@ -10,6 +10,10 @@ use super::{Action, Machine, Rules};
 use crate::Result;
 use crate::relay::format::{COPIES_TURN_US, Entry, Task};
 
+/// Collecting reads each record whole, so it stops at this much from one cache, in steps.
+const MOST_BYTES: usize = 16 << 20;
+const STEP_RECORDS: usize = 64;
+
 impl Machine {
     /// How many records may be collected. This is what keeps a backlog in its cache rather than in
     /// memory.
@@ -78,9 +82,15 @@ impl Machine {
         if cache.next_wake() == Some(COPIES_TURN_US) {
             cache.pop_many(COPIES_TURN_US, self.rules.max_batch_records, &mut leases)?;
         }
-        let copies = leases.len();
-        cache.pop_many(now_us, most, &mut leases)?;
-        partition.is_drained = leases.len() - copies < most;
+        let (mut left, mut bytes) = (most, 0);
+        partition.is_drained = false;
+        while left > 0 && bytes < MOST_BYTES && !partition.is_drained {
+            let (start, step) = (leases.len(), left.min(STEP_RECORDS));
+            cache.pop_many(now_us, step, &mut leases)?;
+            partition.is_drained = leases.len() - start < step;
+            left -= step;
+            bytes += (leases[start..].iter().map(|lease| lease.payload().len())).sum::<usize>();
+        }
         for lease in &leases {
             let entry = Entry::decode(lease.payload())?;
             match entry.id() {

@@ -60,7 +60,11 @@ const INBOX: Room = Room {
     bytes: 8 << 20,
 };
 
-const ROUND_BYTES: usize = 16 << 20;
+/// A transaction is large, because beginning and ending it takes several round trips.
+const TRANSACTION_BYTES: usize = 16 << 20;
+
+/// Other rounds overlap, and all must have landed soon after a rebalance starts.
+const PLAIN_ROUND_BYTES: usize = 2 << 20;
 
 /// How many rounds may overlap where they are not transactions.
 const MOST_ROUNDS: usize = 16;
@@ -91,6 +95,8 @@ pub struct Machine {
     to_collect: usize,
     shrinks: u32,
     shrunk_until_us: u64,
+    /// Until then, rounds grow only after one that was quick.
+    wary_until_us: u64,
     aborts_in_a_row: u32,
     paused_until_us: u64,
     /// What the inboxes can still take, as of the last count.
@@ -171,6 +177,7 @@ impl Machine {
             to_collect: 0,
             shrinks: 0,
             shrunk_until_us: 0,
+            wary_until_us: 0,
             aborts_in_a_row: 0,
             paused_until_us: 0,
             inbox_room: INBOX,
@@ -274,7 +281,10 @@ impl Machine {
             .is_some_and(|at| at <= self.time.steady_us);
         let room = Room {
             records: self.rules.max_batch_records,
-            bytes: ROUND_BYTES,
+            bytes: match self.rules.is_transactional() {
+                true => TRANSACTION_BYTES,
+                false => PLAIN_ROUND_BYTES,
+            },
         }
         .shrunk(self.shrinks);
         let permits = (self.limiter.as_mut()).map_or(usize::MAX, |rate| rate.available(now_us));
@@ -283,8 +293,8 @@ impl Machine {
             true => self.plan(room, permits)?,
             false => None,
         };
-        if round.is_some() {
-            self.to_collect = room.records.min(permits);
+        if let Some(round) = &round {
+            self.to_collect = round.dispatches.len();
         }
         self.destinations
             .tend(self.time.steady_us, &mut self.actions);

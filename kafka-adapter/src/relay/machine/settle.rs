@@ -18,6 +18,10 @@ use crate::relay::format::{Entry, Task};
 /// itself, and each refusal costs a take-over.
 const SHRUNK_US: u64 = 600_000_000;
 
+/// A round that takes longer might time out at twice the size. That is then tried only this often.
+const QUICK_US: u64 = 1_000_000;
+const WARY_US: u64 = 60_000_000;
+
 /// A round's faults, sorted by whom they concern.
 #[derive(Default)]
 struct Faults<'a> {
@@ -39,7 +43,7 @@ impl Machine {
         };
         let faults = Faults::of(&round, outcome);
         let is_committed = outcome.ending == Ending::Committed;
-        self.pace(&round, outcome);
+        self.pace(&round, outcome, books.planned_us);
         for (&number, share) in &books.shares {
             // Only the state topic can say what became of these partitions' writes.
             let is_unsure =
@@ -78,19 +82,24 @@ impl Machine {
 
     /// Pauses after an abort that no write explains. Shrinks rounds that take too long, or whose
     /// batches are too large for the state topic.
-    fn pace(&mut self, round: &Round, outcome: &Outcome) {
+    fn pace(&mut self, round: &Round, outcome: &Outcome, planned_us: u64) {
         let is_too_large = |fault: &Fault| {
             fault.failure == Failure::Record && round.state_partition(fault.ticket).is_some()
         };
         let is_too_slow = |fault: &Fault| fault.failure == Failure::Passing;
         let (mut faults, steady_us) = (outcome.faults.iter(), self.time.steady_us);
+        let is_quick = self.time.wall_us.saturating_sub(planned_us) < QUICK_US;
+        let may_grow =
+            self.shrunk_until_us <= steady_us && (is_quick || self.wary_until_us <= steady_us);
         if faults.clone().any(is_too_large) {
             self.shrinks = (self.shrinks + 1).min(MOST_SHRINKS);
             self.shrunk_until_us = steady_us + SHRUNK_US;
         } else if faults.any(is_too_slow) {
             self.shrinks = (self.shrinks + 2).min(MOST_SHRINKS);
-        } else if outcome.ending == Ending::Committed && self.shrunk_until_us <= steady_us {
+            self.wary_until_us = steady_us + WARY_US;
+        } else if outcome.ending == Ending::Committed && may_grow {
             self.shrinks = self.shrinks.saturating_sub(1);
+            self.wary_until_us = steady_us + WARY_US;
         }
         if outcome.ending == Ending::Committed {
             self.aborts_in_a_row = 0;

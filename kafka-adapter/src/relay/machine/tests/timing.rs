@@ -71,3 +71,21 @@ fn a_backlog_drains_in_order_at_the_set_rate_and_stays_in_its_cache() {
     rig.run_for(2 * SECOND_US);
     assert_eq!(rig.values("out"), numbers);
 }
+
+#[test]
+fn a_backlog_stays_in_its_cache_when_bytes_limit_the_rounds() {
+    let mut rig = Rig::new(|rules| {
+        rules.guarantee = Guarantee::AtLeastOnce;
+        rules.max_batch_records = 100;
+    });
+    rig.send(vec![record(&"x".repeat(100_000), "out", SECOND_US); 400]);
+    rig.run_for(SECOND_US - 1);
+    rig.now_us += 1;
+    for _ in 0..50 {
+        rig.step();
+        let usage = rig.cache.as_ref().unwrap().usage();
+        let uncollected = usage.pending - usage.in_hand;
+        assert!(400 - uncollected - rig.topic("out").len() <= 200);
+    }
+    assert_eq!(rig.topic("out").len(), 400);
+}
