@@ -20,18 +20,20 @@ pub fn parse_time(text: impl AsRef<[u8]>) -> Result<u64, TimeFault> {
         Some((whole, fraction)) => {
             epoch_us(whole, fraction).ok_or_else(|| TimeFault::DigitCount(Excerpt::of(text)))
         }
-        None => match PARSER.parse_timestamp(text) {
-            Ok(time) => Ok(rounded_up_us(time)),
-            Err(_) if is_end_of_time(text) => Ok(Timestamp::MAX.as_microsecond() as u64),
-            Err(_) => parse_spaced(text).map(rounded_up_us),
-        },
+        None => instant(text)
+            .map_or_else(|| parse_spaced(text), Ok)
+            .map(rounded_up_us),
     }
 }
 
-/// Programs write the last day of 9999 for "never", and jiff's instants end a day before it does.
-fn is_end_of_time(text: &[u8]) -> bool {
-    let pieces = PARSER.parse_pieces(text);
-    pieces.is_ok_and(|pieces| pieces.offset().is_some() && pieces.date() >= date(9999, 12, 30))
+fn instant(text: &[u8]) -> Option<Timestamp> {
+    PARSER.parse_timestamp(text).ok().or_else(|| {
+        // Programs write the last day of 9999 for "never", and jiff's instants end a day earlier.
+        let pieces = PARSER.parse_pieces(text).ok()?;
+        let is_never = pieces.offset().is_some() && pieces.date() >= date(9999, 12, 30);
+        let latest = Timestamp::from_microsecond(Timestamp::MAX.as_microsecond());
+        latest.ok().filter(|_| is_never)
+    })
 }
 
 /// The digits before and after the decimal mark, if `text` is a plain number.
@@ -99,9 +101,7 @@ fn parse_spaced(text: &[u8]) -> Result<Timestamp, TimeFault> {
         }
         _ => return Err(TimeFault::Unreadable(Excerpt::of(text))),
     };
-    PARSER
-        .parse_timestamp([&local, offset].concat())
-        .map_err(|_| TimeFault::Unreadable(Excerpt::of(text)))
+    instant(&[&local, offset].concat()).ok_or_else(|| TimeFault::Unreadable(Excerpt::of(text)))
 }
 
 /// `CET`, or `-03` where a zone has no abbreviation. `PM` is too short to be one.

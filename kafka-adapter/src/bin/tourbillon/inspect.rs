@@ -127,6 +127,12 @@ impl Args {
                 out,
                 "Records in those bytes are gone, and any that they removed are back."
             )?;
+            if salvaged.checkpoint.is_some() {
+                writeln!(
+                    out,
+                    "The checkpoint is left out, since it may count on them."
+                )?;
+            }
         }
         let records = count(salvaged.records as u64, "record");
         Ok(writeln!(out, "Copied {records} to {new_dir:?}.")?)

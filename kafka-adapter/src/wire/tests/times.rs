@@ -65,6 +65,7 @@ fn fractions_of_a_microsecond_round_up() {
 fn the_last_day_of_9999_is_the_latest_time_there_is() {
     let latest = parse_time("9999-12-30T22:00:00.999999Z").unwrap();
     assert_eq!(parse_time("9999-12-31T23:59:59Z"), Ok(latest));
+    assert_eq!(parse_time("9999-12-31 23:59:59 +0000 UTC"), Ok(latest));
     assert!(parse_time("9999-12-31T23:59:59").is_err());
 }
 
