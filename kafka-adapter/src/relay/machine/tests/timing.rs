@@ -78,7 +78,7 @@ fn a_backlog_stays_in_its_cache_when_bytes_limit_the_rounds() {
         rules.guarantee = Guarantee::AtLeastOnce;
         rules.max_batch_records = 100;
     });
-    rig.send(vec![record(&"x".repeat(100_000), "out", SECOND_US); 400]);
+    rig.send(vec![record(&"x".repeat(90_000), "out", SECOND_US); 400]);
     rig.run_for(SECOND_US - 1);
     rig.now_us += 1;
     for _ in 0..50 {
