@@ -1,6 +1,6 @@
 //! The report's HTML. maud escapes all text, and plotters the text within the plots.
 
-use maud::{DOCTYPE, Markup, PreEscaped, html};
+use maud::{DOCTYPE, Html, html};
 
 use crate::frame::{Results, Row};
 
@@ -18,7 +18,7 @@ pub fn render(results: &Results) -> String {
                 meta charset="utf-8";
                 meta name="viewport" content="width=device-width, initial-scale=1";
                 title { "Tourbillon benchmarks" }
-                style { (PreEscaped(include_str!("page.css"))) }
+                style { (Html::from_already_escaped_const(include_str!("page.css"))) }
             }
             body {
                 h1 { "Tourbillon benchmarks" }
@@ -34,7 +34,7 @@ pub fn render(results: &Results) -> String {
                 p { "Extra lag is the time from a record's deadline to its delivery. Lower is better." }
                 div.plots {
                     @for plot in &results.plots {
-                        figure role="img" aria-label=(plot.title()) { (PreEscaped(plot.svg())) }
+                        figure role="img" aria-label=(plot.title()) { (Html::from_already_escaped(plot.svg())) }
                     }
                 }
                 @for (number, (run, rows)) in runs.iter().enumerate() {
@@ -74,7 +74,7 @@ fn heading(run: &str) -> &str {
     }
 }
 
-fn table(rows: &[&Row]) -> Markup {
+fn table(rows: &[&Row]) -> Html {
     let columns = Row::columns_in_use(rows);
     html! {
         div.scrolls {
@@ -99,7 +99,7 @@ fn table(rows: &[&Row]) -> Markup {
 }
 
 /// One line for each, so that their figures line up.
-fn peers(row: &Row) -> Markup {
+fn peers(row: &Row) -> Html {
     html! {
         @for (name, figure) in row.against_text() {
             div { span { (name) } " " span { (figure) } }
@@ -120,7 +120,7 @@ fn method() -> impl Iterator<Item = String> {
 }
 
 /// Markdown's backticks as `<code>`.
-fn with_code(text: &str) -> Markup {
+fn with_code(text: &str) -> Html {
     html! {
         @for (index, part) in text.split('`').enumerate() {
             @if index % 2 == 1 { code { (part) } } @else { (part) }
