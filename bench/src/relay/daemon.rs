@@ -31,8 +31,14 @@ impl Program {
         Ok(Self(vec![relay, "relay".into()]))
     }
 
+    /// The program with no arguments.
+    pub fn command(&self) -> Command {
+        Command::new(&self.0[0])
+    }
+
     pub fn start(&self, variables: &[(&str, &str)], data_dir: &Path) -> Result<Daemon> {
-        let child = Command::new(&self.0[0])
+        let child = self
+            .command()
             .args(&self.0[1..])
             .envs(variables.iter().copied())
             .env("DATA_DIR", data_dir)

@@ -3,6 +3,7 @@
 //! Any daemon that speaks kafka-timebridge's headers and variables can take the relay's place.
 
 mod bare;
+mod commands;
 mod daemon;
 mod footprint;
 mod lag;
@@ -54,7 +55,11 @@ pub fn run(suite: &mut Suite, args: &Args) -> Result<()> {
     lag::run(suite, &lab)?;
     throughput::run(suite, &lab)?;
     footprint::run(suite, &lab)?;
-    takeover::run(suite, &lab)
+    takeover::run(suite, &lab)?;
+    if args.daemon.is_empty() {
+        suite.case("commands", |suite| commands::run(suite, &lab))?;
+    }
+    Ok(())
 }
 
 /// How many records wait in the background, or fall due at once.
