@@ -2,6 +2,7 @@
 
 use anyhow::{Result, anyhow};
 use rdkafka::error::RDKafkaErrorCode as Code;
+use rdkafka::producer::Producer as _;
 use tourbillon_kafka::Message;
 use tourbillon_kafka::client::BlockingSender;
 use tourbillon_kafka::relay::MAX_RECORD_BYTES;
@@ -34,8 +35,13 @@ impl Outbox {
             .set("message.timeout.ms", cluster.timeout.as_millis())
             .default("message.max.bytes", MAX_RECORD_BYTES)
             .default("queue.buffering.max.kbytes", MAX_QUEUED_KIB);
+        let sender = BlockingSender::new(&settings)?;
+        // librdkafka asks for its producer id when a broker answers, and otherwise waits 500 ms.
+        // The first answer does not count, so it must come before the one about the topic.
+        let client = sender.sender().producer().client();
+        client.fetch_cluster_id(cluster.timeout);
         Ok(Self {
-            sender: BlockingSender::new(&settings)?,
+            sender,
             handed_over: 0,
             unit: "record",
         })
