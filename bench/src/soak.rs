@@ -66,19 +66,32 @@ pub fn run(suite: &mut Suite, settings: &Settings) -> Result<()> {
             closed?;
             peaks
         })?;
-        add_rows(suite, "Scheduler", length, peaks);
+        let flags = flags("--length", length);
+        add_rows(suite, "Scheduler", &flags, length, peaks);
         Ok(())
     })
 }
 
+/// `flag` with a length, as one word for a shell.
+pub fn flags(flag: &str, length: Duration) -> String {
+    let length = humantime::format_duration(length).to_string();
+    format!("{flag} {}", length.replace(' ', ""))
+}
+
 /// Holds the last third of what [`watch`] saw against the middle third.
-pub fn add_rows(suite: &mut Suite, subject: &str, length: Duration, peaks: [[f64; 4]; 3]) {
+pub fn add_rows(
+    suite: &mut Suite,
+    subject: &str,
+    flags: &str,
+    length: Duration,
+    peaks: [[f64; 4]; 3],
+) {
     let [_, middle, last] = peaks;
     let length = humantime::format_duration(length);
     for (index, (name, unit, times)) in WATCHED.into_iter().enumerate() {
         let path = format!("{subject} soak of {length}: peak {name} in the last third");
         let row = Row::new(path, unit, last[index]).against("middle third", middle[index]);
-        suite.add(row.goal(Goal::Times(times)));
+        suite.add(row.goal(Goal::Times(times)).measured_with(flags));
     }
 }
 

@@ -66,6 +66,14 @@ fn the_wide_run_checks_its_own_work() {
 }
 
 #[test]
+fn a_soaks_rows_name_the_command_that_repeats_it() {
+    let dir = tempfile::tempdir().unwrap();
+    bench(dir.path(), "soak --length 1500ms --json soak.json").unwrap();
+    let table = bench(dir.path(), "table soak.json").unwrap();
+    assert!(table.contains("`soak --length 1s500ms`"), "{table}");
+}
+
+#[test]
 fn a_miss_in_saved_results_fails_under_check() {
     let dir = tempfile::tempdir().unwrap();
     bench(dir.path(), "--count 10 --max-delay 20ms --json run.json").unwrap();

@@ -74,6 +74,7 @@ pub struct Row {
     against: Vec<Peer>,
     beside: Vec<Peer>,
     goal: Option<Goal>,
+    flags: Option<String>,
 }
 
 impl Row {
@@ -88,6 +89,7 @@ impl Row {
             against: Vec::new(),
             beside: Vec::new(),
             goal: None,
+            flags: None,
         }
     }
 
@@ -111,6 +113,13 @@ impl Row {
     #[must_use]
     pub fn goal(mut self, goal: Goal) -> Self {
         self.goal = Some(goal);
+        self
+    }
+
+    /// Names the flags that measure it again, where picking its case does not.
+    #[must_use]
+    pub fn measured_with(mut self, flags: &str) -> Self {
+        self.flags = Some(flags.into());
         self
     }
 
@@ -192,9 +201,10 @@ impl Row {
 
     /// The arguments that measure this row again.
     pub(crate) fn command(&self) -> String {
-        match self.run.as_str() {
-            "" => String::new(),
-            run => format!("{run} --only {}", self.case),
+        match (self.run.as_str(), &self.flags) {
+            ("", _) => String::new(),
+            (run, Some(flags)) => format!("{run} {flags}"),
+            (run, None) => format!("{run} --only {}", self.case),
         }
     }
 }

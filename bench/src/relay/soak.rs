@@ -8,7 +8,7 @@ use anyhow::{Result, ensure};
 use super::rig::{EXACTLY_ONCE, Rig};
 use super::{Lab, PARTITIONS, SECOND_US};
 use crate::frame::{Row, Suite, Unit};
-use crate::soak::{add_rows, watch};
+use crate::soak::{add_rows, flags, watch};
 
 const RATE: u64 = 10_000;
 
@@ -31,7 +31,8 @@ pub fn run(suite: &mut Suite, lab: &Lab, length: Duration) -> Result<()> {
         (flow.join().expect("the load panicked"), peaks)
     });
     let lag_ns = arrivals?.lags.at_ns(0.99) as f64;
-    add_rows(suite, "Relay", length, peaks?);
-    suite.add(Row::new("Relay soak: p99 lag", Unit::Nanoseconds, lag_ns));
+    let flags = flags("--soak", length);
+    add_rows(suite, "Relay", &flags, length, peaks?);
+    suite.add(Row::new("Relay soak: p99 lag", Unit::Nanoseconds, lag_ns).measured_with(&flags));
     Ok(())
 }
